@@ -1,0 +1,1 @@
+"""Distributed Monte Carlo for the excess optimism of SURE-tuned estimators."""

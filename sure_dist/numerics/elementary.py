@@ -1,0 +1,43 @@
+"""Logarithm, exponential and circle in lanes, by their Taylor series, to a few units in the last place."""
+
+import math
+
+from sure_dist.numerics.jit import inline
+from sure_dist.numerics.lanes import Lanes, floor, fma, maximum, polynomial, reinterpret, splat
+
+_ATANH = tuple(2 / (2 * k + 1) for k in range(9))
+_EXP = tuple(1 / math.factorial(k) for k in range(13))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(8))
+_LOG_2 = math.log(2)
+_ONE_BITS = 0x3FF0000000000000
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_MANTISSA = 2**52 - 1
+_SHIFT = 2.0**52  # Adding this to a small whole number leaves that number in the low bits.
+
+
+@inline
+def log(x: Lanes) -> Lanes:
+    """The natural logarithm of positive, finite, normal numbers."""
+    # x = 2^exponent * mantissa, with the mantissa between √½ and √2.
+    bits = reinterpret(x) + (_ONE_BITS - _ROOT_HALF_BITS)
+    exponent = reinterpret((bits >> 52) | reinterpret(splat(_SHIFT))) - (_SHIFT + 1023)
+    mantissa = reinterpret((bits & _MANTISSA) + _ROOT_HALF_BITS)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    return fma(ratio, polynomial(ratio * ratio, _ATANH), exponent * _LOG_2)
+
+
+@inline
+def exp(x: Lanes) -> Lanes:
+    """The exponential of ``x`` up to 709. Arguments below -708 count as -708."""
+    x = maximum(x, -708.0)
+    exponent = floor(fma(x, 1 / _LOG_2, 0.5))
+    power = reinterpret(reinterpret(exponent + (_SHIFT + 1023)) << 52)
+    return power * polynomial(fma(exponent, -_LOG_2, x), _EXP)
+
+
+@inline
+def cosine_and_sine(angle: Lanes) -> tuple[Lanes, Lanes]:
+    """For angles between -π/4 and π/4."""
+    square = angle * angle
+    return polynomial(square, _COSINE), angle * polynomial(square, _SINE)

@@ -1,0 +1,105 @@
+"""Arrays of random numbers, in which the row of a replication depends on nothing but the key and its number."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.elementary import exp, log
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, maximum, sqrt, store_first
+from sure_dist.numerics.streams import (
+    chi_square,
+    direction,
+    flip_sign,
+    next_word,
+    normal_pair,
+    open_stream,
+    to_unit,
+    uniform,
+)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A symmetric law of mean 0 and variance 1. ``degrees`` of freedom, above 2, are for Student's t."""
+
+    name: Literal["gaussian", "laplace", "student_t"] = "gaussian"
+    degrees: float = 5.0
+
+    @property
+    def gaussian(self) -> bool:
+        return self.name == "gaussian"
+
+    def draw(self, key: Key, replications: Integers, size: int, part: int = 0) -> Array:
+        """``size`` values for each replication. Different ``part`` numbers give independent values."""
+        out = np.empty((len(replications), size))
+        if self.name == "student_t":
+            _fill_student(key, replications, part, float(self.degrees), out)
+        else:
+            (_fill_normal if self.gaussian else _fill_laplace)(key, replications, part, out)
+        return out
+
+
+GAUSSIAN = Noise()
+
+
+@kernel
+def _fill_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
+    size = out.shape[1]
+    for row in range(len(out)):
+        stream = open_stream(key, replications[row], part, lane_numbers())
+        for at in range(0, size, 2 * WIDTH):
+            first, second, stream = normal_pair(stream)
+            store_first(out, row * size + at, size - at, first)
+            store_first(out, row * size + at + WIDTH, size - at - WIDTH, second)
+
+
+@kernel
+def _fill_laplace(key: Key, replications: Integers, part: int, out: Array) -> None:
+    size = out.shape[1]
+    for row in range(len(out)):
+        stream = open_stream(key, replications[row], part, lane_numbers())
+        for at in range(0, size, WIDTH):
+            word, stream = next_word(stream)
+            store_first(out, row * size + at, size - at, flip_sign(math.sqrt(0.5) * log(to_unit(word)), word))
+
+
+@kernel
+def _fill_student(key: Key, replications: Integers, part: int, degrees: float, out: Array) -> None:
+    """One coordinate of a bivariate t, whose radius has a closed-form quantile (Bailey, 1994)."""
+    size = out.shape[1]
+    for row in range(len(out)):
+        stream = open_stream(key, replications[row], part, lane_numbers())
+        for at in range(0, size, WIDTH):
+            unit, stream = uniform(stream)
+            x, _, stream = direction(stream)
+            square = (degrees - 2) * (exp(log(unit) * (-2 / degrees)) - 1.0)
+            store_first(out, row * size + at, size - at, x * sqrt(maximum(square, 0.0)))
+
+
+@kernel
+def uniforms(key: Key, replications: Integers, size: int, part: int) -> Array:
+    """``size`` values in (0, 1) for each replication."""
+    out = np.empty((len(replications), size))
+    for row in range(len(out)):
+        stream = open_stream(key, replications[row], part, lane_numbers())
+        for at in range(0, size, WIDTH):
+            unit, stream = uniform(stream)
+            store_first(out, row * size + at, size - at, unit)
+    return out
+
+
+@kernel
+def normal_and_chi_square(key: Key, replications: Integers, degrees: float) -> tuple[Array, Array]:
+    """One standard normal and one independent χ² for each replication. The normal does not depend on ``degrees``."""
+    count = len(replications)
+    normals, chi_squares = np.empty(count), np.empty(count)
+    for at in range(0, count, WIDTH):
+        normal, _, stream = normal_pair(open_stream(key, load_first(replications, at, count - at), 0, 0))
+        store_first(normals, at, count - at, normal)
+        store_first(chi_squares, at, count - at, chi_square(stream, degrees))
+    return normals, chi_squares
