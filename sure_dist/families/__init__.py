@@ -1,0 +1,1 @@
+"""Families of estimators tuned by SURE. Arrays in, arrays out."""

@@ -1,0 +1,138 @@
+"""What a family of estimators provides.
+
+A family sees whitened data, Y_i/σ_i, so its noise has variance 1 and SURE is ``|y - estimate|² + 2 df``. Only
+``Fit.tuning`` is in the user's units. Each row of an array is one data set, and what a family returns for a row never
+depends, even in its last bit, on the other rows.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from sure_dist.families.design import Design
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.sampling import Noise
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is known before the data arrive.
+
+    ``sigmas`` holds the n values σ_i where they differ. The rows of ``design`` are then already multiplied by σ/σ_i.
+    No design stands for the identity.
+    """
+
+    n: int
+    sigma: float = 1.0
+    sigmas: Array | None = None
+    design: Design | None = None
+
+
+class Fit(NamedTuple):
+    """The tuned estimate of each row (rows × d), its naive df and ŝ. ``detail`` is for the family's own use."""
+
+    estimate: Array
+    df: Array
+    tuning: Array
+    detail: Any = None
+
+
+class Draws(NamedTuple):
+    """For each centre and each draw about it: ŝ, the term whose mean is edf, and the naive df."""
+
+    tuning: Array
+    edf: Array
+    df: Array
+
+
+class Family(ABC):
+    """Estimators indexed by s, and the choice among them.
+
+    The constructor runs while a job is validated: it raises ``ParameterError`` for a problem that makes no sense, and
+    leaves heavy work to cached properties.
+    """
+
+    options: ClassVar[tuple[str, ...]] = ()
+    """The job parameters that the constructor takes by keyword. Those that the job leaves out are not passed."""
+
+    linear: bool = True
+    """Whether the estimate at a fixed s is linear in y, so that its df is right under any noise."""
+
+    projects: bool = True
+    """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    @property
+    def design(self) -> Design | None:
+        """The design whose span the family works in, if there is one."""
+        return self.problem.design if self.projects else None
+
+    @property
+    def dimension(self) -> int:
+        """d, the length of a row."""
+        return self.problem.n if self.design is None else self.design.rank
+
+    @cached_property
+    def rotation(self) -> Array | None:
+        """An orthogonal d × d matrix: rows are coordinates in ``design.basis @ rotation``. None is the identity."""
+        return None
+
+    @cached_property
+    def basis(self) -> Array | None:
+        """The n × d orthonormal columns that a row gives coordinates in. None is the identity."""
+        if self.design is None:
+            return None
+        return self.design.basis if self.rotation is None else self.design.basis @ self.rotation
+
+    @abstractmethod
+    def tune(self, y: Array) -> Fit:
+        """Choose s for each row of ``y``, which is C-contiguous and must not be changed."""
+
+    @abstractmethod
+    def anchor(self, centres: Array, variances: Array) -> Any:
+        """For each centre, a fixed s near the one that ``tune`` picks under noise of that variance.
+
+        It sets the bootstrap's control variate. Any s is unbiased there, so this should be quick rather than exact.
+        The result goes only to ``fixed``, in whatever form suits it.
+        """
+
+    def oracle(self, centre: Array, noise: Noise) -> Any:
+        """The fixed s of least risk for the one mean ``centre``, in the form of ``anchor`` for one centre."""
+        return self.anchor(centre[None], np.ones(1))
+
+    @abstractmethod
+    def fixed(self, y: Array, choice: Any) -> tuple[Array, Array]:
+        """The estimates and df at the s that ``choice`` holds for each centre.
+
+        ``y`` and the estimates are centres × draws × d. The df must broadcast to centres × draws.
+        """
+
+    def stein(self, y: Array, fit: Fit) -> Array | None:
+        """The divergence of the tuned estimate less the naive df, for families that have one."""
+        return None
+
+    def kept(self, y: Array, fit: Fit) -> Flags | None:
+        """Which of the p coefficients each row keeps, for families that select."""
+        return None
+
+    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+        """For which centres ``shortcut`` should replace plain Gaussian draws."""
+        return np.zeros(len(centres), dtype=bool)
+
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        """What plain Gaussian draws about each centre would give, in distribution, control variate included."""
+        raise NotImplementedError
+
+    def cost(self) -> float:
+        """Rough seconds to draw and tune one row, for sizing tasks. It must not factorise the design."""
+        return 2e-9 * (10 + (self.problem.n if self.design is None else self.design.p))
+
+    def gaussian_cost(self) -> float:
+        """The same for one Gaussian bootstrap draw, with whatever shortcut the family has."""
+        return self.cost()

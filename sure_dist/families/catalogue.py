@@ -1,0 +1,25 @@
+"""The built-in families by name. Each is imported only when a job uses it."""
+
+from importlib import import_module
+
+from sure_dist.families.base import Family
+
+FAMILIES = {
+    "shrinkage": "shrinkage.Shrinkage",
+    "james_stein": "shrinkage.JamesStein",
+    "least_squares": "shrinkage.LeastSquares",
+    "soft_threshold": "threshold.SoftThreshold",
+    "garrote": "threshold.Garrote",
+    "hard_threshold": "subsets.HardThreshold",
+    "nested_subsets": "subsets.NestedSubsets",
+    "subsets": "subsets.Subsets",
+    "best_subset": "subsets.BestSubset",
+    "ridge": "ridge.Ridge",
+    "heteroskedastic_shrinkage": "ridge.HeteroskedasticShrinkage",
+    "nearest_neighbors": "smoothers.NearestNeighbors",
+}
+
+
+def family_class(name: str) -> type[Family]:
+    module, attribute = FAMILIES[name].split(".")
+    return getattr(import_module(f"sure_dist.families.{module}"), attribute)

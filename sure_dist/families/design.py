@@ -1,0 +1,63 @@
+"""A design matrix and its one factorisation."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from sure_dist.numerics.arrays import Array
+
+
+class Design:
+    """An n × p matrix X = ``basis @ coordinates``. Nothing is built or factorised until it is needed."""
+
+    def __init__(self, n: int, p: int, build: Callable[[], Array], orthogonal: bool | None = None) -> None:
+        """``orthogonal`` says whether the columns are, where that is known without looking."""
+        self.n, self.p, self._build, self._orthogonal = n, p, build, orthogonal
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Design":
+        return cls(matrix.shape[0], matrix.shape[1], lambda: matrix)
+
+    @cached_property
+    def matrix(self) -> Array:
+        return np.ascontiguousarray(self._build(), dtype=np.float64)
+
+    @cached_property
+    def column_norms(self) -> Array:
+        return np.linalg.norm(self.matrix, axis=0)
+
+    @cached_property
+    def orthogonal(self) -> bool:
+        """Whether the columns are nonzero and at right angles to each other."""
+        if self._orthogonal is not None:
+            return self._orthogonal
+        if self.p > self.n or not self.column_norms.all():
+            return False
+        unit = self._unit_columns()
+        return bool(np.abs(unit.T @ unit - np.eye(self.p)).max() < 1e-10)
+
+    @cached_property
+    def basis(self) -> Array:
+        """Orthonormal columns that span those of X, n × rank. For an orthogonal X, its own columns at unit length.
+
+        The rank is decided on unit columns, so that it does not depend on their units.
+        """
+        unit = self._unit_columns()
+        if self.orthogonal:
+            return unit
+        left, singular_values, _ = np.linalg.svd(unit, full_matrices=False)
+        tolerance = singular_values[0] * max(self.n, self.p) * np.finfo(float).eps
+        return np.ascontiguousarray(left[:, singular_values > tolerance])
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """The columns of X in ``basis``, rank × p."""
+        return np.diag(self.column_norms) if self.orthogonal else self.basis.T @ self.matrix
+
+    @property
+    def rank(self) -> int:
+        return self.p if self.orthogonal else self.basis.shape[1]
+
+    def _unit_columns(self) -> Array:
+        return self.matrix / np.where(self.column_norms > 0, self.column_norms, 1)

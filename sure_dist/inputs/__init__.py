@@ -1,0 +1,1 @@
+"""What users bring: tables of numbers and their own code."""

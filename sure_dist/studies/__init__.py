@@ -1,0 +1,1 @@
+"""Studies: parameters and random streams in, named per-replication arrays out."""

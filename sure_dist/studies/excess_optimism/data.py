@@ -1,0 +1,98 @@
+"""Draw a cell's data, whitened, in whichever coordinates a family works in.
+
+Gaussian noise on a design is drawn as its coordinates in the span, and one χ² for the squared length of the rest. So
+the cost does not grow with n, and a family that needs all n values still sees the very same data.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sure_dist.families.base import Family
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.rows import row_dot, row_product
+from sure_dist.numerics.sampling import GAUSSIAN, normal_and_chi_square
+from sure_dist.studies.excess_optimism.model import Model
+
+
+class Sample(NamedTuple):
+    """The noise in the family's coordinates, and the squared length of the data outside them."""
+
+    noise: Array
+    outside: Array
+
+
+class Source:
+    """The data of one cell as ``family`` sees them. ``label`` names the data, and nothing of the method."""
+
+    def __init__(self, model: Model, family: Family, label: Any) -> None:
+        self.model, self.family = model, family
+        self._keys = {use: stream_key(label, use) for use in ("noise", "length", "direction", "test")}
+        self.centre = self._coordinates(model.mean[None])[0]
+        unreached = None if family.basis is None else model.mean_outside
+        self.bias_outside = 0.0 if unreached is None else float(unreached @ unreached)
+        """The part of the loss that no estimate in the span can avoid."""
+
+    def sample(self, replications: Integers) -> Sample:
+        if self.family.basis is not None and self.model.noise.gaussian:
+            inside, rest = self._gaussian_parts(replications)
+            rank, rotation = self.family.dimension, self.family.rotation
+            outside = rest + ((inside[:, rank:] + self.bias_outside**0.5) ** 2).sum(axis=1)
+            inside = np.ascontiguousarray(inside[:, :rank])
+            return Sample(inside if rotation is None else row_product(inside, rotation), outside)
+        noise = self._full_noise(replications)
+        if self.family.basis is None:
+            return Sample(noise, np.zeros(len(noise)))
+        inside = self._coordinates(noise)
+        rest = noise - self._in_full(inside) + (0 if self.model.mean_outside is None else self.model.mean_outside)
+        return Sample(inside, row_dot(rest, rest))
+
+    def residuals(self, replications: Integers, estimate: Array) -> Array:
+        """The n differences between the data and ``estimate``."""
+        return self.model.mean + self._full_noise(replications) - self._in_full(estimate)
+
+    def test_error(self, replications: Integers, estimate: Array, loss: Array) -> Array:
+        """The squared distance from ``estimate`` to an independent copy of the data."""
+        n, key = self.model.n, self._keys["test"]
+        if self.model.noise.gaussian:
+            along, across = normal_and_chi_square(key, replications, n - 1.0)
+            return (np.sqrt(loss) + along) ** 2 + across
+        errors = self.model.mean - self._in_full(estimate) + self.model.noise.draw(key, replications, n)
+        return row_dot(errors, errors)
+
+    @cached_property
+    def _span(self) -> Array:
+        """The design's basis, and one more column if the mean sticks out of it."""
+        assert self.model.problem.design is not None
+        basis, rest = self.model.problem.design.basis, self.model.mean_outside
+        return basis if rest is None else np.column_stack([basis, rest / np.linalg.norm(rest)])
+
+    @cached_property
+    def _span_rows(self) -> Array:
+        return np.ascontiguousarray(self._span.T)
+
+    @cached_property
+    def _basis_rows(self) -> Array | None:
+        return None if self.family.basis is None else np.ascontiguousarray(self.family.basis.T)
+
+    def _gaussian_parts(self, replications: Integers) -> tuple[Array, Array]:
+        n, size = self._span.shape
+        _, rest = normal_and_chi_square(self._keys["length"], replications, float(n - size))
+        return GAUSSIAN.draw(self._keys["noise"], replications, size), rest
+
+    def _full_noise(self, replications: Integers) -> Array:
+        if self.model.problem.design is None or not self.model.noise.gaussian:
+            return self.model.noise.draw(self._keys["noise"], replications, self.model.n)
+        inside, rest = self._gaussian_parts(replications)
+        direction = GAUSSIAN.draw(self._keys["direction"], replications, self.model.n)
+        direction -= row_product(row_product(direction, self._span), self._span_rows)
+        scale = np.sqrt(rest / np.maximum(row_dot(direction, direction), 1e-300))
+        return row_product(inside, self._span_rows) + scale[:, None] * direction
+
+    def _coordinates(self, rows: Array) -> Array:
+        return rows if self.family.basis is None else row_product(rows, self.family.basis)
+
+    def _in_full(self, rows: Array) -> Array:
+        return rows if self._basis_rows is None else row_product(rows, self._basis_rows)

@@ -1,0 +1,90 @@
+"""What one replication records."""
+
+from typing import Any
+
+import numpy as np
+
+from sure_dist.families.base import Family
+from sure_dist.families.bootstrap import Bootstrap, gaussian_bootstrap, residual_bootstrap
+from sure_dist.families.monte_carlo import Trial, trial
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.rows import row_dot
+from sure_dist.studies.base import Block
+from sure_dist.studies.excess_optimism.data import Source
+from sure_dist.studies.excess_optimism.model import Model
+from sure_dist.studies.parameters import Cell
+
+_CACHED_VALUES = 2**16
+
+
+class Replications:
+    """The simulation of one cell. ``label`` names its data."""
+
+    def __init__(self, cell: Cell, model: Model, family: Family, label: Any) -> None:
+        self.cell, self.model, self.family = cell, model, family
+        self.source = Source(model, family, label)
+        self.oracle = family.oracle(self.source.centre, model.noise)
+        self.bootstrap_key = stream_key(label, "bootstrap")
+
+    def __call__(self, start: int, stop: int) -> Block:
+        in_span = self.model.noise.gaussian and self.cell["bootstrap"] != "residual"
+        step = max(1, _CACHED_VALUES // (self.family.dimension if in_span else self.model.n))
+        parts = [self.record(np.arange(at, min(at + step, stop))) for at in range(start, stop, step)]
+        return Block({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+    def record(self, replications: Integers) -> dict[str, Array]:
+        """Every variable that this cell has, in the user's units."""
+        family, source, variance = self.family, self.source, self.model.sigma**2
+        noise, outside = source.sample(replications)
+        found = trial(family, source.centre[None], noise[None], np.ones(1), self.oracle)
+        fit, edf = found.fit, found.edf(family, self.model.noise.gaussian)
+
+        train_error = _squared_distance(found.y, fit.estimate) + outside
+        sure_min = train_error + 2 * fit.df
+        loss = _squared_distance(fit.estimate, source.centre) + source.bias_outside
+        loss_oracle = _squared_distance(found.fixed_estimate, source.centre) + source.bias_outside
+        test_error = source.test_error(replications, fit.estimate, loss)
+        values = {
+            "tuning": fit.tuning,
+            "sure_min": variance * sure_min,
+            "train_error": variance * train_error,
+            "test_error": variance * test_error,
+            "loss": variance * loss,
+            "loss_oracle": variance * loss_oracle,
+            "df_naive": fit.df,
+            "edf_plain": found.plain_term,
+            "edf_fixed": found.fixed_term,
+            "edf": edf,
+            "edf_observed": (test_error - sure_min) / 2,
+            "df": fit.df + edf,
+            "excess_optimism": 2 * variance * edf,
+            "excess_risk": variance * (loss - loss_oracle),
+        }
+        if self.model.coefficients is not None and (kept := family.kept(found.y, fit)) is not None:
+            values["true_positives"] = np.count_nonzero(kept & (self.model.coefficients != 0), axis=1) * 1.0
+            values["false_positives"] = np.count_nonzero(kept, axis=1) - values["true_positives"]
+        if (stein := family.stein(found.y, fit)) is not None:
+            values["edf_stein"] = stein
+            values["df_stein"] = fit.df + stein
+            values["error_stein"] = variance * (sure_min + 2 * stein)
+        if self.cell["bootstrap_draws"]:
+            bootstrap = self._bootstrap(replications, found)
+            values["edf_bootstrap"] = bootstrap.edf
+            values["df_bootstrap"] = bootstrap.edf + bootstrap.df_naive
+            values["df_bootstrap_naive"] = bootstrap.df_naive
+            values["error_bootstrap"] = variance * (sure_min + 2 * bootstrap.edf)
+        return values
+
+    def _bootstrap(self, replications: Integers, found: Trial) -> Bootstrap:
+        estimate, sampling = found.fit.estimate, (self.bootstrap_key, replications, self.cell["bootstrap_draws"])
+        if self.cell["bootstrap"] == "residual":
+            return residual_bootstrap(self.family, estimate, self.source.residuals(replications, estimate), *sampling)
+        if self.cell["bootstrap"] == "perturbation":
+            return gaussian_bootstrap(self.family, found.y, self.cell["bootstrap_scale"], *sampling)
+        return gaussian_bootstrap(self.family, estimate, 1.0, *sampling)
+
+
+def _squared_distance(rows: Array, other: Array) -> Array:
+    difference = rows - other
+    return row_dot(difference, difference)

@@ -1,0 +1,78 @@
+"""The excess-optimism study as the engine sees it."""
+
+from functools import cache, lru_cache
+
+from sure_dist.families.base import Family
+from sure_dist.families.catalogue import family_class
+from sure_dist.inputs.files import Files
+from sure_dist.numerics.arrays import Array
+from sure_dist.studies.base import Simulation, Study, Theory
+from sure_dist.studies.excess_optimism.model import Model
+from sure_dist.studies.excess_optimism.schema import PARAMETERS, VARIABLES
+from sure_dist.studies.excess_optimism.simulation import Replications
+from sure_dist.studies.parameters import Cell
+
+_OPTIONS = ("penalty", "size", "models")
+_DATA = tuple(name for name, parameter in PARAMETERS.items() if parameter.data)
+
+
+class ExcessOptimism(Study):
+    name = "excess_optimism"
+    description = "How much too low is the minimum of SURE, for a family of estimators tuned by it?"
+    parameters = PARAMETERS
+    variables = VARIABLES
+    headline = ("sure_min", "test_error", "edf", "edf_bootstrap")
+
+    def __init__(self, files: Files) -> None:
+        super().__init__(files)
+        self._matrix = cache(self._read_matrix)
+        # Neighbouring cells often share their data, and so one factorisation.
+        self._model_of = lru_cache(maxsize=2)(lambda data: Model(dict(zip(_DATA, data, strict=True)), self._matrix))
+
+    def check(self, cell: Cell) -> None:
+        self._family(cell)
+
+    def unused(self, cell: Cell) -> set[str]:
+        generated = cell["design"] != "identity"
+        used = {
+            "amplitude": cell["signal"] is not None,
+            "noise_df": cell["noise"] == "student_t",
+            "p": generated or cell["design_file"] is not None or cell["p"] == cell["n"],
+            "design_seed": generated,
+            "condition": cell["design"] == "orthogonal",
+            "correlation": cell["design"] == "gaussian",
+            "bootstrap_scale": cell["bootstrap"] == "perturbation",
+        } | {option: option in self._class(cell["family"]).options for option in _OPTIONS}
+        return {name for name, is_used in used.items() if not is_used}
+
+    def cost(self, cell: Cell) -> float:
+        model, family = self._model(cell), self._family(cell)
+        in_full = family.cost() + model.n * (2e-9 + (4e-11 * model.p if model.problem.design else 0))
+        replication = 3e-7 + 4 * (family.cost() if model.noise.gaussian else in_full)
+        draw = in_full if cell["bootstrap"] == "residual" else family.gaussian_cost()
+        return replication + cell["bootstrap_draws"] * draw
+
+    def theory(self, cell: Cell) -> Theory:
+        from sure_dist.studies.excess_optimism.known import known_values
+
+        return known_values(cell, self._model(cell), self._family(cell))
+
+    def simulation(self, cell: Cell, seed: int) -> Simulation:
+        model = self._model(cell)
+        label = (self.name, seed, self.data(cell) | model.file_contents())
+        return Replications(cell, model, self._family(cell), label)
+
+    def _model(self, cell: Cell) -> Model:
+        return self._model_of(tuple(cell[name] for name in _DATA))
+
+    def _family(self, cell: Cell) -> Family:
+        kind = self._class(cell["family"])
+        return kind(self._model(cell).problem, **{name: cell[name] for name in kind.options if cell[name] is not None})
+
+    def _class(self, name: str) -> type[Family]:
+        return family_class(name)
+
+    def _read_matrix(self, name: str) -> Array:
+        from sure_dist.inputs.tables import read_matrix
+
+        return read_matrix(name, self.files.read(name))

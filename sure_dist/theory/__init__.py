@@ -1,0 +1,1 @@
+"""Exact values, bounds and laws. Arrays in, arrays out."""
