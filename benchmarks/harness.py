@@ -1,0 +1,53 @@
+"""What every benchmark shares: a row of the table, and ways to time things."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Row:
+    """One measurement. ``target`` is a floor for ``value``, or a ceiling if ``at_most``; None means there is none."""
+
+    case: str
+    value: float
+    unit: str
+    target: float | None = None
+    at_most: bool = False
+    detail: str = ""
+
+    @property
+    def missed(self) -> bool:
+        return self.target is not None and (self.value > self.target if self.at_most else self.value < self.target)
+
+
+def ratio(case: str, *, ours: float, theirs: float, target: float | None, peer: str = "NumPy") -> Row:
+    """How many times as fast we are, from two timings of the same work in seconds."""
+    return Row(case, theirs / ours, f"× {peer}", target, detail=f"{ours:.3g} s against {theirs:.3g} s")
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least processor time of a few calls, after one that compiles and warms up."""
+    work()
+    return min(_timed(work, time.process_time) for _ in range(repeats))
+
+
+def wall_seconds(work: Callable[[], object]) -> float:
+    return _timed(work, time.perf_counter)
+
+
+def command_seconds(*arguments: object, **options: object) -> float:
+    """The wall time of one whole ``sure-dist`` command. ``options`` go to ``subprocess.run``."""
+    command = [sys.executable, "-m", "sure_dist", *map(str, arguments)]
+    return wall_seconds(lambda: subprocess.run(command, check=True, capture_output=True, **options))
+
+
+def _timed(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    start = clock()
+    work()
+    return clock() - start
