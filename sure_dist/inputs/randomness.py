@@ -1,0 +1,39 @@
+"""Signs that users' code draws random numbers from somewhere other than the stream that it is given."""
+
+import ast
+import pickle
+import random
+
+import numpy as np
+
+from sure_dist.inputs.plugins import imported_modules
+
+_SOURCES = {"default_rng", "RandomState", "SeedSequence", "urandom"}
+
+
+def global_states() -> dict[str, object]:
+    """The state of each generator that the whole process shares, by the name that users know it by."""
+    return {"np.random": pickle.dumps(np.random.get_state(legacy=False)), "random": random.getstate()}  # noqa: NPY002
+
+
+def disturbed(before: dict[str, object]) -> list[str]:
+    """The shared generators that have been used since ``before``, by any thread."""
+    return [name for name, state in global_states().items() if state != before[name]]
+
+
+def names_other_generators(tree: ast.Module) -> bool:
+    """Whether the source mentions one. That shows what no state does: a new generator, or numba's own."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and "random" in (node.module or ""):
+            return True
+        if isinstance(node, ast.Call) and _SOURCES & set(path := ast.unparse(node.func).split(".")):
+            return True
+        if isinstance(node, ast.Call) and "random" in path[:-1]:
+            return True
+    return bool({"random", "secrets"} & imported_modules(tree))
+
+
+def seeds_a_generator(tree: ast.Module) -> bool:
+    """Whether the source calls something like ``np.random.seed``."""
+    calls = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return any(call.rpartition(".")[2] == "seed" for call in calls)

@@ -1,0 +1,174 @@
+"""A user's own function as a study."""
+
+import inspect
+import numbers
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.files import Files
+from sure_dist.inputs.names import advice
+from sure_dist.inputs.plugins import RAISING, USER_ERRORS, error_line, load_plugin, user_traceback
+from sure_dist.inputs.randomness import disturbed, global_states, names_other_generators, seeds_a_generator
+from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.generators import Generators
+from sure_dist.numerics.keys import stream_key
+from sure_dist.studies.base import Block, Failure, Simulation, Study
+from sure_dist.studies.parameters import Cell, Parameter
+from sure_dist.studies.signature import Signature
+
+_SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
+_MAX_REPEATED = 64
+_GLOBAL_GENERATORS = threading.Lock()  # Code that seeds them is repeatable only while no other thread draws.
+
+
+class UserStudy(Study):
+    """``simulate(rng, **parameters)``, which returns numbers by name, or arrays of them if it takes ``batch``."""
+
+    def __init__(self, files: Files, name: str, methods: Sequence[str] = ()) -> None:
+        super().__init__(files)
+        self.name, self.methods = name, tuple(methods)
+        self.plugin = load_plugin(files, name)
+        self.signature = Signature(self.plugin.name, self.plugin.target)
+        self.description = (inspect.getdoc(self.plugin.target) or "Your own study.").partition("\n")[0]
+        self.grain = self.signature.batch or 1
+        self._declared: dict[str, Parameter | None] = {}
+        self.parameters = {key: known for key in self.signature.arguments if (known := self.parameter(key))}
+        for method in self.methods:
+            if self.parameter(method) is None:
+                raise InputError(
+                    f"methods lists {method!r}, which {name} does not take. {advice(method, self.parameters)}"
+                )
+        self.suspect = names_other_generators(self.plugin.tree)
+        self.turn = _GLOBAL_GENERATORS if seeds_a_generator(self.plugin.tree) else nullcontext()
+
+    def parameter(self, name: str) -> Parameter | None:
+        if name not in self._declared:
+            self._declared[name] = self.signature.parameter(name, data=name not in self.methods)
+        return self._declared[name]
+
+    def identity(self) -> dict[str, Any]:
+        return {} if self.signature.batch is None else {"batch": self.signature.batch}
+
+    def simulation(self, cell: Cell, seed: int) -> Simulation:
+        return Calls(self, cell, seed)
+
+
+class Calls:
+    """The simulation of one cell of a user's study."""
+
+    def __init__(self, study: UserStudy, cell: Cell, seed: int) -> None:
+        self.study, self.name, self.batch = study, study.plugin.name, study.signature.batch
+        data = {name: value for name, value in study.data(cell).items() if value is not None}
+        self.generators = Generators(stream_key("user", seed, data))
+        self.keywords = study.signature.keywords(cell)
+        self.names: tuple[str, ...] = ()
+        self._repeated = 0
+
+    def __call__(self, start: int, stop: int) -> Block:
+        """Where there are signs of another generator, a few replications are computed twice, and must agree."""
+        with self.study.turn:
+            states = global_states()
+            block = self.compute(start, stop)
+            if self._repeated < _MAX_REPEATED and (self.study.suspect or disturbed(states)):
+                count = min(stop - start, max(self.study.grain, min((stop - start) // 8 + 1, _MAX_REPEATED)))
+                self._repeated += count
+                if changed := differences(block, self.compute(start, start + count), start):
+                    raise InputError(unrepeatable(self.name, changed))
+        return block
+
+    def compute(self, start: int, stop: int) -> Block:
+        size, function = self.batch or 1, self.study.plugin.target
+        first, last = int(start) // size, -(-int(stop) // size)
+        convert = self._numbers if self.batch is None else self._arrays
+        rows, succeeded, failures = [], [], {}
+        for call in range(first, last):
+            try:
+                result = function(self.generators.open(call), **self.keywords())
+            except USER_ERRORS as error:
+                if RAISING.get():
+                    raise
+                failure = Failure(error_line(error), user_traceback(error))
+                failures.update(dict.fromkeys(range(max(call * size, start), min((call + 1) * size, stop)), failure))
+                continue
+            if type(result) is not dict or tuple(result) != self.names or not result:
+                result = self._in_order(result)
+            rows.append(convert(result))
+            succeeded.append(call - first)
+        table = np.full((len(self.names), last - first, size), np.nan)
+        if rows:
+            table[:, succeeded] = np.array(rows, dtype=float).reshape(len(rows), -1, size).swapaxes(0, 1)
+        cut = slice(start - first * size, stop - first * size)
+        return Block({name: values.ravel()[cut] for name, values in zip(self.names, table, strict=True)}, failures)
+
+    def _in_order(self, result: Any) -> dict[str, Any]:
+        """``result``, with its names in the order of the first call."""
+        if not isinstance(result, Mapping) or not result or not all(isinstance(name, str) for name in result):
+            raise InputError(
+                f"{self.name} returned {_brief(result)}; expected a dict with a name for each result, "
+                'as in {"error": error}.'
+            )
+        self.names = self.names or tuple(map(str, result))
+        if set(result) != set(self.names):
+            raise InputError(
+                f"{self.name} returned the names {list(self.names)} in one call and {list(result)} in another. "
+                "Return the same names every time, with nan for a value that does not apply."
+            )
+        return {name: result[name] for name in self.names}
+
+    def _numbers(self, result: dict[str, Any]) -> tuple[Any, ...]:
+        values = tuple(result.values())
+        if _SCALARS.issuperset(map(type, values)):
+            return values
+        return tuple(float(self._real(name, value, ())) for name, value in result.items())
+
+    def _arrays(self, result: dict[str, Any]) -> list[Array]:
+        return [self._real(name, value, (self.study.grain,)) for name, value in result.items()]
+
+    def _real(self, name: str, value: Any, shape: tuple[int, ...]) -> Array:
+        """A copy of ``value`` as floats."""
+        try:
+            array = np.asanyarray(float(value) if isinstance(value, numbers.Real) else value)
+        except (ValueError, TypeError, OverflowError):
+            array = np.asarray(None)
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.name} returned {_brief(value)} for {name!r}; expected real numbers or booleans. "
+                "Use nan for a value that does not apply."
+            )
+        if array.shape != shape:
+            expected = f"{shape}, one value for each replication of the batch. If it is a sum or mean, pass axis=-1"
+            if not shape:
+                expected = "one number. Give each element a name of its own"
+            raise InputError(f"{self.name} returned shape {array.shape} for {name!r}; expected {expected}.")
+        return array.astype(float) if type(array) is np.ndarray else np.ma.filled(array.astype(float), np.nan)
+
+
+def differences(block: Block, again: Block, start: int, offset: int = 0) -> list[str]:
+    """The variables in which ``again``, which begins ``offset`` replications into ``block``, differs from it."""
+    changed = []
+    for name in block.values.keys() & again.values.keys():
+        new = again.values[name]
+        failed = [number - start - offset for number in (*block.failures, *again.failures)]
+        both = ~np.isin(np.arange(len(new)), failed)
+        if not np.array_equal(block.values[name][offset : offset + len(new)][both], new[both], equal_nan=True):
+            changed.append(name)
+    return sorted(changed)
+
+
+def unrepeatable(function: str, changed: Sequence[str]) -> str:
+    return (
+        f"{function} gave different values of {', '.join(changed)} when a replication was computed again, so its "
+        "results could not be reproduced. Draw every random number from rng (rng.normal(), or random_state=rng in "
+        "SciPy), not from the global random state of np.random or random, or from a new default_rng(). Keep nothing "
+        "between calls, and return no clock times."
+    )
+
+
+def _brief(value: Any) -> str:
+    text = " ".join(repr(value).split())
+    return text if len(text) < 60 else f"a {type(value).__name__}, {text[:40]}..."
