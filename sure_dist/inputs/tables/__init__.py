@@ -1,0 +1,53 @@
+"""The one reader of users' tables: delimited text, spreadsheets and NumPy's .npy.
+
+A file gives the numbers that its author meant, to the last bit, or an error that names the place and the cure.
+"""
+
+import io
+from pathlib import PurePath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.tables.delimited import read_delimited
+from sure_dist.inputs.tables.sheets import read_sheet
+from sure_dist.inputs.tables.table import Column, Table
+
+__all__ = ["Column", "Table", "read_matrix", "read_table"]
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+
+def read_table(name: str, content: bytes, *, named: bool = True, sheet: str | None = None) -> Table:
+    """The table in the file ``name``. ``named`` says that it must have a header; otherwise it may have one."""
+    suffix = PurePath(name).suffix.lower()
+    if suffix in _SPREADSHEETS:
+        return read_sheet(name, content, named, sheet)
+    if sheet is not None:
+        raise InputError(f"{name} is not a spreadsheet, so it has no sheet {sheet!r}.")
+    if suffix == ".npy":
+        return _read_array(name, content)
+    return read_delimited(name, content, named)
+
+
+def read_matrix(name: str, content: bytes) -> NDArray[np.float64]:
+    """The finite numbers in a file, less its header and row names. A vector is one column."""
+    table = read_table(name, content, named=False)
+    for column in table.columns:
+        if column.identifies_rows(by_name=True):
+            raise InputError(f"{name}: column {column.name} numbers the rows. Delete it, or rename it if it is data.")
+        if len(missing := np.flatnonzero(np.isnan(table.numbers(column)))):
+            raise InputError(f"{table.place(column, missing[0])}: the value is missing or NaN. Fill it in.")
+    return np.column_stack([column.values for column in table.columns])
+
+
+def _read_array(name: str, content: bytes) -> Table:
+    try:
+        array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    except (ValueError, MemoryError, OverflowError) as error:
+        raise InputError(f"Cannot read {name} ({error}). Save an array of numbers with numpy.save.") from None
+    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
+        raise InputError(f"{name} holds {array.dtype} of shape {array.shape}; expected a real vector or matrix.")
+    columns = array.reshape(len(array), -1).T.astype(np.float64)
+    return Table(name, [Column(str(j + 1), values) for j, values in enumerate(columns)], range(1, len(array) + 1))

@@ -1,0 +1,46 @@
+"""Spreadsheets, through calamine."""
+
+import io
+from typing import Any
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.names import choose
+from sure_dist.inputs.tables.cells import is_number
+from sure_dist.inputs.tables.layout import HEAD, Row, find_layout, table_from_rows
+from sure_dist.inputs.tables.table import Table
+
+
+def read_sheet(source: str, content: bytes, named: bool, sheet: str | None) -> Table:
+    """The sheet of that name, or else the only visible one that holds numbers."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [found.name for found in book.sheets_metadata if found.visible == SheetVisibleEnum.Visible]
+        if sheet is not None:
+            names = [choose(sheet, book.sheet_names, "sheet")]
+        sheets = {name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names}
+    except CalamineError as error:
+        raise InputError(f"Cannot read {source} as a spreadsheet ({error}). Save it again, or as CSV.") from None
+    filled = [name for name, rows in sheets.items() if any(is_number(cell) for row in rows for cell in row.cells)]
+    if len(filled) > 1:
+        cure = "Choose one with --sheet" if named else "Save the one that you mean in a file of its own"
+        raise InputError(f"{source} has numbers in several sheets: {', '.join(filled)}. {cure}.")
+    rows = sheets[(filled or names)[0]] if names else []
+    return table_from_rows(source, rows, find_layout(source, rows[:HEAD], named, spelt=False))
+
+
+def _rows(grid: list[list[Any]]) -> list[Row]:
+    """The rows that hold something, without the empty margin on the left."""
+    rows = [Row(number, [_text(value) for value in values]) for number, values in enumerate(grid, 1)]
+    rows = [row for row in rows if any(row.cells)]
+    margin = min((next(j for j, cell in enumerate(row.cells) if cell) for row in rows), default=0)
+    return [Row(number, cells[margin:]) for number, cells in rows]
+
+
+def _text(value: Any) -> str:
+    """A number is spelt so that it reads back exactly, and only with a decimal point: 1.234 becomes 1.2340."""
+    if not isinstance(value, float):
+        return str(value).strip()
+    text = repr(value).removesuffix(".0")
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text

@@ -1,0 +1,79 @@
+"""A table in memory, which remembers where each value came from."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.names import choose
+
+_ROW_LABEL = re.compile(
+    r"(?i:(.*[\W_])?id([\W_].*)?|index|idx|rows?([\W_]?(names?|num|number|id))?|obs|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """``values`` is NaN where the cell is missing or holds a word; ``words`` holds those words by row.
+
+    ``doubt`` is a row and what is ambiguous about it. It is an error only if the column is used.
+    ``categorical`` says that the source itself declared the words to be categories.
+    """
+
+    name: str
+    values: NDArray[np.float64]
+    words: dict[int, str] = field(default_factory=dict)
+    doubt: tuple[int, str] | None = None
+    categorical: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.words) and bool(np.isnan(self.values).all())
+
+    @property
+    def missing(self) -> NDArray[np.bool_]:
+        flags = np.isnan(self.values)
+        flags[list(self.words)] = False
+        return flags
+
+    def identifies_rows(self, by_name: bool) -> bool:
+        """Whether it holds distinct whole numbers under a name such as id or, unless ``by_name``, counts the rows."""
+        values = self.values
+        if len(values) < 3 or not (values == np.round(values)).all() or len(np.unique(values)) < len(values):
+            return False
+        counts = values.max() == values.min() + len(values) - 1
+        return bool(_ROW_LABEL.fullmatch(self.name) or (counts and not by_name))
+
+
+@dataclass(frozen=True)
+class Table:
+    """``rows`` numbers the rows as the user sees them in ``source``."""
+
+    source: str
+    columns: list[Column]
+    rows: Sequence[int]
+
+    def column(self, name: str, role: str) -> Column:
+        """The column that the user means by ``name``, whatever its letter case."""
+        found = choose(name, dict.fromkeys(column.name for column in self.columns), f"{role} column")
+        first, *others = (column for column in self.columns if column.name == found)
+        if others:
+            raise InputError(f"{self.source} has {len(others) + 1} columns named {found}. Give each its own name.")
+        return first
+
+    def place(self, column: Column, row: int | np.integer) -> str:
+        return f"{self.source}, row {self.rows[row]}, column {column.name}"
+
+    def numbers(self, column: Column) -> NDArray[np.float64]:
+        """The values of a column that must be numeric: finite, or NaN where missing."""
+        if column.doubt is not None:
+            raise InputError(f"{self.place(column, column.doubt[0])}: {column.doubt[1]}")
+        for row, word in column.words.items():
+            cure = "This column must hold numbers" if column.is_text else "Correct it, or write NA if it is missing"
+            raise InputError(f"{self.place(column, row)}: {word[:60]!r} is not a number. {cure}.")
+        if len(infinite := np.flatnonzero(np.isinf(column.values))):
+            raise InputError(f"{self.place(column, infinite[0])}: the value is infinite. Correct or remove it.")
+        return column.values
