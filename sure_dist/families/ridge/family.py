@@ -1,0 +1,151 @@
+"""The families that keep the share e_i/(e_i + s) of each coordinate."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from sure_dist.errors import InputError, ParameterError
+from sure_dist.families.base import Draws, Family, Fit, Problem
+from sure_dist.families.ridge.search import Search
+from sure_dist.families.shrinkage import Shrinkage
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, load_first, splat, store_first, total
+from sure_dist.numerics.rows import row_dot
+
+MAX_CONDITION = 1e40
+_ORDINARY_CONDITION = 1e5  # Up to this, the usual SVD gives the smallest singular value to ten digits.
+
+
+class DiagonalShrinkage(Family):
+    """The estimates y_i·e_i/(e_i + s), 0 ≤ s ≤ ∞, with ŝ the global minimiser of SURE.
+
+    ŝ jumps where two local minima tie, and ``stein`` misses those jumps.
+    """
+
+    @property
+    @abstractmethod
+    def singular_values(self) -> Array:
+        """√e_i for each coordinate, in the units that ŝ is reported in."""
+
+    @cached_property
+    def _unit(self) -> float:
+        """The singular value that the kernels count as 1, to stay clear of overflow."""
+        least, greatest = float(self.singular_values.min()), float(self.singular_values.max())
+        if not least >= greatest / MAX_CONDITION:
+            raise InputError(
+                f"The scales of the design's columns, or of the noise, differ by more than the limit of "
+                f"{MAX_CONDITION:g}. Put them in comparable units."
+            )
+        return least**0.5 * greatest**0.5
+
+    @cached_property
+    def _eigenvalues(self) -> Array:
+        return (self.singular_values / self._unit) ** 2
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self._eigenvalues)
+
+    def tune(self, y: Array) -> Fit:
+        s = self._search.minimiser(y)
+        estimate, df = np.empty_like(y), np.empty(len(y))
+        _shrink(y, self._eigenvalues, s, estimate, df)
+        return Fit(estimate, df, s * self._unit * self._unit, s)
+
+    def anchor(self, centres: Array, variances: Array) -> tuple[Array, Array]:
+        """The shares kept, and their sum, at the minimum of the mean of SURE. With variance 1 that is the oracle."""
+        roots = np.sqrt(centres * centres + variances[:, None])
+        # With no mean square above 1, SURE falls all the way to s = ∞, too gently to be worth following.
+        s, rises = np.full(len(roots), np.inf), (roots > 1).any(axis=1)
+        s[rises] = self._search.minimiser(roots[rises])
+        shares, df = np.ones_like(roots), np.empty(len(roots))
+        _shrink(shares, self._eigenvalues, s, shares, df)
+        return shares, df
+
+    def fixed(self, y: Array, choice: tuple[Array, Array]) -> tuple[Array, Array]:
+        shares, df = choice
+        return shares[:, None] * y, df[:, None]
+
+    def stein(self, y: Array, fit: Fit) -> Array:
+        """By the implicit function theorem (Tibshirani and Rosset, equations 51 and 80), and 0 at ŝ = ∞.
+
+        With w = ŝ/(e + ŝ) and u = 1 - w it is 2 Σ y²w³u² / Σ w²u[y²(1 - 3w) + 2].
+        """
+        finite = np.isfinite(fit.detail)
+        s = np.where(finite, fit.detail, 1.0)[:, None]
+        inverse = 1 / (self._eigenvalues + s)
+        w, u, squares = s * inverse, self._eigenvalues * inverse, y * y
+        wu = w * u
+        bend = row_dot(wu * w, squares * (1 - 3 * w) + 2)
+        return np.divide(2 * row_dot(wu * wu, squares * w), bend, out=np.zeros(len(y)), where=finite)
+
+    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+        """With all eigenvalues equal, this is plain shrinkage."""
+        return np.full(len(centres), len(self._search.pooling.nodes) == 1)
+
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        found = Shrinkage(Problem(self.dimension)).shortcut(centres, variance, key, replications, draws)
+        return found._replace(tuning=found.tuning * self._unit * self._unit)
+
+    def cost(self) -> float:
+        return 5e-8 + 2 * super().cost()
+
+
+class Ridge(DiagonalShrinkage):
+    """X(XᵀX + sI)⁻¹Xᵀy, in the coordinates of the left singular vectors of X. The columns are taken as they are."""
+
+    @cached_property
+    def _decomposition(self) -> tuple[Array | None, Array]:
+        design = self.design
+        if design is None:
+            return None, np.ones(self.dimension)
+        if design.orthogonal:
+            return None, design.column_norms
+        left, values, _ = np.linalg.svd(design.coordinates, full_matrices=False)
+        if values[0] > _ORDINARY_CONDITION * values[-1]:
+            from scipy.linalg.lapack import dgejsv
+
+            # Jacobi's method with full pivoting is accurate whatever the units of the columns.
+            values, _, left, scales, _, _ = dgejsv(design.coordinates.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+            values = values * (scales[0] / scales[1])
+        return np.ascontiguousarray(left), values
+
+    @cached_property
+    def rotation(self) -> Array | None:
+        return self._decomposition[0]
+
+    @property
+    def singular_values(self) -> Array:
+        return self._decomposition[1]
+
+
+class HeteroskedasticShrinkage(DiagonalShrinkage):
+    """Y_i/(1 + σ_i²s), so that noisier coordinates shrink more (Tibshirani and Rosset, equation 76)."""
+
+    def __init__(self, problem: Problem) -> None:
+        if problem.design is not None:
+            message = 'heteroskedastic_shrinkage takes no design. Leave the design out, or use family = "ridge".'
+            raise ParameterError(message, "family", "design", "design_file")
+        super().__init__(problem)
+
+    @cached_property
+    def singular_values(self) -> Array:
+        sigmas = self.problem.sigmas
+        return np.full(self.problem.n, 1 / self.problem.sigma) if sigmas is None else 1 / sigmas
+
+
+@kernel
+def _shrink(y: Array, eigenvalues: Array, s: Array, estimate: Array, df: Array) -> None:
+    size = len(eigenvalues)
+    for row in range(len(y)):
+        sums = splat(0.0)
+        for at in range(0, size, WIDTH):
+            left, here = size - at, row * size + at
+            eigenvalue = load_first(eigenvalues, at, left)
+            share = eigenvalue / (eigenvalue + s[row])
+            store_first(estimate, here, left, share * load_first(y, here, left))
+            sums = sums + share
+        df[row] = total(sums)

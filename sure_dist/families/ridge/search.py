@@ -1,0 +1,186 @@
+"""The global minimum over 0 ≤ s ≤ ∞ of SURE(s) = Σ y_i² w_i² + 2 Σ u_i, where w_i = s/(e_i + s) and u_i = 1 - w_i.
+
+SURE can have several local minima. Two bounds make sure that the best is found.
+
+**Where it can be.** As a function of s², the first sum is concave and the second convex. So between two points of a
+grid, SURE is at least the lower of its two values less a slack: how far the second sum sags under its chord, which
+does not depend on the data. Cells whose bound is above the best value on the grid are ruled out.
+
+**Every turning point in the rest.** In t = log s, the slope of SURE is 2(P - Q), with P = Σ y²w²u and Q = Σ wu. Write
+E_P and E_Q for means weighted by the terms of those sums, and h = log(P/Q). Then
+
+    h′ = 3 E_P u - 2 E_Q u,        h″ = 9 Var_P u - 3 E_P wu - 4 Var_Q u + 2 E_Q wu.
+
+The range of u bounds h″ whatever the data, and so gives a step within which h cannot vanish. Such steps pass over no
+root, and close in on each one as fast as Newton's method. The best root is compared with s = ∞. SURE falls at s = 0.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sure_dist.families.ridge.pooling import Pooling
+from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    fma,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+    store,
+    store_first,
+)
+
+_FINEST, _COARSEST = 0.25, 1.5  # Steps of the grid in log s. They set the speed, and not the answer.
+_NEAR = 1e-5  # From this near a root in log s, one step of Newton's method ends the approach.
+_FAR = 1e12  # Past this multiple of the largest eigenvalue, s counts as infinite.
+_ROUNDING = 1e-9  # A generous bound on the relative error of a computed SURE.
+_AT_ONCE = 4  # Grid points that share one pass over the nodes.
+
+
+class Grid(NamedTuple):
+    """Values of s that end with ∞, and for each: w² at every node, 2 Σ u, and the slack of the cell that it ends."""
+
+    points: Array
+    shares: Array
+    penalties: Array
+    slacks: Array
+
+
+class Search:
+    """The search for one set of positive ``eigenvalues``, between 1e-50 and 1e50."""
+
+    def __init__(self, eigenvalues: Array) -> None:
+        self.pooling = Pooling.of(eigenvalues)
+        self._counts = self.pooling.weights(np.ones((1, len(eigenvalues))))[0, :, 0].copy()
+        self._range = float(eigenvalues.min()), float(eigenvalues.max())
+        self._grid = _make_grid(self.pooling.nodes, self._counts, *self._range)
+
+    def minimiser(self, y: Array) -> Array:
+        """ŝ for each row."""
+        out = np.empty(len(y))
+        _minimise(self.pooling.weights(y), self.pooling.nodes, self._counts, self._grid, *self._range, out)
+        return out
+
+
+def _make_grid(nodes: Array, counts: Array, least: float, greatest: float) -> Grid:
+    def kept(points: Array) -> Array:
+        return nodes / (nodes + points[:, None])
+
+    # The slack of a cell goes as Q times its squared width, so cells are wide where Q is small.
+    logs = np.arange(math.log(least / 20), math.log(greatest * 1000), _FINEST)
+    u = kept(np.exp(logs))
+    bend = np.maximum((u * (1 - u) * counts).sum(axis=1), 0)
+    cells = np.cumsum(np.maximum(np.sqrt(bend / bend.max()), _FINEST / _COARSEST))
+    size = _AT_ONCE * math.ceil(cells[-1] / _AT_ONCE)
+    points = np.exp(np.interp(np.linspace(cells[0], cells[-1], size - 1), cells, logs))
+
+    u = kept(points)
+    penalties, slopes = 2 * (u * counts).sum(axis=1), -(u * u / nodes * counts).sum(axis=1) / points
+    # A convex function is above its tangents at both ends, which meet under the chord at no more than this depth.
+    widths = np.diff(points**2)
+    chords = np.diff(penalties) / widths
+    before, after = np.maximum(chords - slopes[:-1], 1e-150), np.maximum(slopes[1:] - chords, 1e-150)
+    slacks = np.r_[0, widths / (1 / before + 1 / after), penalties[-1]]
+    shares = np.vstack([(points[:, None] / (nodes + points[:, None])) ** 2, np.ones(len(nodes))])
+    return Grid(np.r_[points, np.inf], shares, np.r_[penalties, 0], slacks)
+
+
+@inline
+def _on_grid(weights: Array, start: int, grid: Grid, values: Array) -> Lanes:
+    """Fill ``values`` with SURE at the grid's points, and return the least."""
+    shares, penalties, lowest = grid.shares, grid.penalties, splat(np.inf)
+    for at in range(0, len(penalties), _AT_ONCE):
+        a, b, c, d = splat(penalties[at]), splat(penalties[at + 1]), splat(penalties[at + 2]), splat(penalties[at + 3])
+        for node in range(shares.shape[1]):
+            weight = load(weights, start + node * WIDTH)
+            a, b = fma(weight, shares[at, node], a), fma(weight, shares[at + 1, node], b)
+            c, d = fma(weight, shares[at + 2, node], c), fma(weight, shares[at + 3, node], d)
+        store(values, at * WIDTH, a)
+        store(values, (at + 1) * WIDTH, b)
+        store(values, (at + 2) * WIDTH, c)
+        store(values, (at + 3) * WIDTH, d)
+        lowest = minimum(lowest, minimum(minimum(a, b), minimum(c, d)))
+    return lowest
+
+
+@inline
+def _live_range(grid: Grid, values: Array, ceiling: Lanes, earliest: Lanes) -> tuple[Lanes, Lanes]:
+    """From the first cell to the last in which SURE may be under ``ceiling``. No root is before ``earliest``."""
+    points, before = grid.points, load(values, 0)
+    live = earliest < points[0]
+    low, high = select(live, earliest, np.inf), select(live, points[0], 0.0)
+    for at in range(1, len(points)):
+        value = load(values, at * WIDTH)
+        live = minimum(before, value) - grid.slacks[at] <= ceiling
+        low, high = select(live, minimum(low, points[at - 1]), low), select(live, points[at], high)
+        before = value
+    return low, high
+
+
+@inline
+def _earliest_root(weights: Array, start: int, nodes: Array, counts: Array, shrunk: float) -> Lanes:
+    """A bound on any root in the grid's first cell, where u ≥ ``shrunk``: P ≤ s² Σ y²/e² and Q ≥ s·shrunk² Σ 1/e."""
+    p, q = splat(0.0), 0.0
+    for node in range(len(nodes)):
+        inverse = 1 / nodes[node]
+        p, q = fma(load(weights, start + node * WIDTH), inverse * inverse, p), fma(counts[node], inverse, q)
+    return shrunk * shrunk * q / p
+
+
+@inline
+def _measure(weights: Array, start: int, nodes: Array, counts: Array, s: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """SURE; h, a little nearer to zero than it is and exact to second order there; and h′."""
+    error = df = p = q = p_kept = q_kept = splat(0.0)
+    for node in range(len(nodes)):
+        inverse = 1.0 / (s + nodes[node])
+        w, u = s * inverse, nodes[node] * inverse
+        error_term, df_term = load(weights, start + node * WIDTH) * w * w, counts[node] * u
+        p_term, q_term = error_term * u, df_term * w
+        error, df, p, q = error + error_term, df + df_term, p + p_term, q + q_term
+        p_kept, q_kept = fma(p_term, u, p_kept), fma(q_term, u, q_kept)
+    return fma(2.0, df, error), 2.0 * (p - q) / (p + q), 3.0 * p_kept / maximum(p, 1e-300) - 2.0 * q_kept / q
+
+
+@kernel
+def _minimise(
+    weights: Array, nodes: Array, counts: Array, grid: Grid, least: float, greatest: float, out: Array
+) -> None:
+    values, last = np.empty((len(grid.points), WIDTH)), len(grid.points) - 1
+    half_range = 0.5 * math.tanh(math.log(greatest / least) / 4)  # Of u, at any s.
+    for at in range(0, len(out), WIDTH):
+        start = at * len(nodes)
+        lowest = _on_grid(weights, start, grid, values)
+        earliest = _earliest_root(weights, start, nodes, counts, least / (least + grid.points[0]))
+        s, high = _live_range(grid, values, lowest * (1 + _ROUNDING), earliest)
+        high = minimum(high, _FAR * greatest)
+        best, best_s = load(values, last * WIDTH), splat(np.inf)
+        going = (lane_numbers() < len(out) - at) & (s <= high) & (s > 0.0)
+        while any_lane(going):
+            sure, h, slope = _measure(weights, start, nodes, counts, s)
+            most_kept = greatest / (greatest + s)
+            variance, product = minimum(most_kept, half_range), minimum(most_kept, 0.25)
+            variance = variance * variance
+            upward, downward = fma(9.0, variance, 2.0 * product), fma(4.0, variance, 3.0 * product)
+
+            near = abs(h) <= _NEAR * fma(upward, _NEAR, abs(slope))
+            better = going & near & (sure < best)
+            newton = minimum(maximum(-h / slope, -_NEAR), _NEAR)
+            best, best_s = select(better, sure, best), select(better, fma(s, newton, s), best_s)
+
+            # Step to where h would first reach zero if it bent towards zero all that it can. From a root, it leaves.
+            below = select(near, slope, h) < 0.0
+            bend, closing = select(below, upward, downward), select(below, slope, -slope)
+            reach = sqrt(fma(closing, closing, 2.0 * bend * select(near, 0.0, abs(h))))
+            step = maximum((reach - closing) / bend - select(near, 4 * _NEAR, 0.0), 0.5 * _NEAR)
+            s = s * fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
+            going = going & (s <= high)
+        store_first(out, at, len(out) - at, best_s)
