@@ -34,6 +34,10 @@ def is_number(cell: str) -> bool:
     return cell.lower() in _SPECIAL or any(grammar.fullmatch(cell) for grammar in _GRAMMAR.values())
 
 
+def needs_decimal_comma(cell: str) -> bool:
+    return bool(_GRAMMAR[","].fullmatch(cell)) and not _GRAMMAR["."].fullmatch(cell)
+
+
 class _Cells(NamedTuple):
     """A column in which the numbers are still text, and for each decimal mark a row that rules it out."""
 

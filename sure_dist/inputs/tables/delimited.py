@@ -9,13 +9,14 @@ from itertools import islice
 import numpy as np
 
 from sure_dist.errors import InputError
-from sure_dist.inputs.tables.cells import is_missing, is_number, parse_columns
+from sure_dist.inputs.tables.cells import is_missing, is_number, needs_decimal_comma, parse_columns
 from sure_dist.inputs.tables.layout import HEAD, Layout, Row, column_names, find_layout, finish, table_from_rows
 from sure_dist.inputs.tables.table import Column, Table
 
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier one: commas also occur inside numbers and names.
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][-+]?\d+)?")
 _COMMENT_MARK = re.compile(r"^# +(?=[^-\d.])")  # numpy.savetxt puts it before the header.
+_NOT_A_ROW = re.compile(r"sep=.|```\w*")  # Excel's hint, and the fence about a table pasted from Markdown.
 
 
 def read_delimited(source: str, content: bytes, named: bool) -> Table:
@@ -24,6 +25,7 @@ def read_delimited(source: str, content: bytes, named: bool) -> Table:
     except UnicodeDecodeError:
         raise InputError(f"{source} is not UTF-8 text. Save it as CSV in UTF-8, or as .xlsx.") from None
     lines[:HEAD] = [_COMMENT_MARK.sub("", line) for line in lines[:HEAD]]
+    lines = ["" if _NOT_A_ROW.fullmatch(line) else line for line in lines]
     separator = _separator(list(islice(filter(str.strip, lines), HEAD)))
     if separator == " ":
         lines = [line.strip() for line in lines]
@@ -71,13 +73,21 @@ def _plain_table(source: str, lines: list[str], separator: str, head: list[Row],
     first = head[layout.start]
     if len(first.cells) != layout.width:
         return None
+    numeric = [is_number(cell) and not cell.isalpha() for cell in first.cells]
     numbers = [number for number in range(first.number, len(lines) + 1) if lines[number - 1]]
-    kinds = [
-        (f"c{j}", float if is_number(cell) and not cell.isalpha() else object) for j, cell in enumerate(first.cells)
-    ]
+    body = [lines[number - 1] for number in numbers]
+    if any(not line.strip(separator + ' "') for line in body):
+        return None
+    if separator != "," and any(map(needs_decimal_comma, first.cells)):
+        if any("." in line for line in body) or not all(numeric[layout.names is not None and not layout.names[0] :]):
+            return None
+        body = [line.replace(",", ".") for line in body]
+    kinds = [(f"c{j}", float if is_numeric else object) for j, is_numeric in enumerate(numeric)]
     try:
-        body = lines[first.number - 1 :]
-        records = np.loadtxt(body, kinds, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1)
+        spelt = (_gaps_as_nan(line, separator) for line in body)
+        records = np.loadtxt(
+            spelt, kinds, comments=None, delimiter=separator.strip(" ") or None, quotechar='"', ndmin=1
+        )
     except ValueError:
         return None
     columns = []
@@ -90,3 +100,13 @@ def _plain_table(source: str, lines: list[str], separator: str, head: list[Row],
             return None
         columns += parse_columns([name], [cells])
     return finish(source, columns, numbers, layout) if len(records) == len(numbers) else None
+
+
+def _gaps_as_nan(line: str, separator: str) -> str:
+    """The line with its NA and empty cells as NumPy reads them, unless a separator stands inside quotes."""
+    if separator == " " or not ("N" in line or 2 * separator in line or separator in (line[0], line[-1])):
+        return line
+    cells = line.split(separator)
+    if '"' in line and any(cell.count('"') % 2 for cell in cells):
+        return line
+    return separator.join(["nan" if cell in ("", "NA") else cell for cell in cells])

@@ -127,7 +127,7 @@ def _header_above(source: str, head: Sequence[Row], first: int) -> int | None:
     if not most or (first < len(head) and 2 * most < _filled(head[first])):
         return None
     *earlier, at = (at for at in range(first) if _filled(head[at]) == most)
-    if earlier and head[at].number - head[earlier[-1]].number == at - earlier[-1]:
+    if earlier and head[at].number - head[earlier[-1]].number == sum(any(row.cells) for row in head[earlier[-1] : at]):
         names, below = head[earlier[-1]], head[at]
         name, word = next(
             (pair for pair in zip(names.cells, below.cells, strict=False) if pair[1] and not is_number(pair[1])),

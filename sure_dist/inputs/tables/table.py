@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import choose
 
-_ROW_LABEL = re.compile(
-    r"(?i:(.*[\W_])?id([\W_].*)?|index|idx|rows?([\W_]?(names?|num|number|id))?|obs|no\.?|nr\.?|#)|.*[a-z](Id|ID)"
+_ID = re.compile(r"(?i:(.*[\W_])?id([\W_].*)?)|.*[a-z](Id|ID)")
+_COUNTER = re.compile(
+    r"(?i)index|idx|obs|no\.?|nr\.?|#|(rows?|case|subject|patient|record)([\W_]?(names?|no|num|number))?"
 )
 
 
@@ -40,12 +41,15 @@ class Column:
         return flags
 
     def identifies_rows(self, by_name: bool) -> bool:
-        """Whether it holds distinct whole numbers under a name such as id or, unless ``by_name``, counts the rows."""
-        values = self.values
-        if len(values) < 3 or not (values == np.round(values)).all() or len(np.unique(values)) < len(values):
+        """Whether it holds whole numbers under a name such as id or, unless ``by_name``, counts the rows."""
+        values = self.values[~np.isnan(self.values)]
+        if len(values) < 3 or not (values == np.round(values)).all():
             return False
-        counts = values.max() == values.min() + len(values) - 1
-        return bool(_ROW_LABEL.fullmatch(self.name) or (counts and not by_name))
+        distinct = len(np.unique(values))
+        counts = not by_name and values.max() == values.min() + len(values) - 1
+        if _ID.fullmatch(self.name):
+            return distinct > 2
+        return distinct == len(values) and bool(counts or _COUNTER.fullmatch(self.name))
 
 
 @dataclass(frozen=True)
