@@ -8,13 +8,15 @@ import numpy as np
 
 from sure_dist.families.base import Draws, Family
 from sure_dist.families.monte_carlo import trial
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, fma, lane_numbers, load_first, select, splat, total
 from sure_dist.numerics.rows import row_dot, row_product
 from sure_dist.numerics.sampling import GAUSSIAN, uniforms
 
 _CACHED_VALUES = 2**15  # Values handled at once. It also cuts the noise into streams, so changing it changes results.
+_ROUNDING = 2.0**-44  # Residuals that vary by less than this share of the data are an exact fit.
 
 
 class Bootstrap(NamedTuple):
@@ -31,9 +33,9 @@ def gaussian_bootstrap(
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
     out = np.empty((3, len(centres)))
     short = family.has_shortcut(centres, variance)
-    for rows in _groups(np.flatnonzero(short), draws):
+    for rows in _groups(short, draws):
         out[:, rows] = _means(family.shortcut(centres[rows], variance, key, replications[rows], draws))
-    for rows in _groups(np.flatnonzero(~short), draws * family.dimension):
+    for rows in _groups(~short, draws * family.dimension):
         out[:, rows] = _means(gaussian_draws(family, centres[rows], variance, key, replications[rows], draws))
     return Bootstrap(*out)
 
@@ -55,27 +57,32 @@ def gaussian_draws(
 def residual_bootstrap(
     family: Family, centres: Array, residuals: Array, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
-    """Resample the n centred ``residuals`` of each centre. Where they are all equal, edf is 0."""
-    out = np.zeros((3, len(centres)))
-    flat = np.ptp(residuals, axis=1) == 0
+    """Resample the n centred ``residuals`` of each centre. Where they are all equal but for rounding, edf is 0."""
+    out, n = np.zeros((3, len(centres))), residuals.shape[1]
+    levels, sums_of_squares = _moments(np.ascontiguousarray(residuals))
+    variances = sums_of_squares / n
+    flat = variances <= _ROUNDING**2 * (1 + levels**2 + row_dot(centres, centres) / n)
     if flat.any():
         out[1, flat] = family.tune(centres[flat]).df
-    for rows in _groups(np.flatnonzero(~flat), draws * residuals.shape[1]):
-        out[:, rows] = _means(_residual_draws(family, centres[rows], residuals[rows], key, replications[rows], draws))
+    for rows in _groups(~flat, draws * n):
+        pools = residuals[rows] - levels[rows, None]
+        out[:, rows] = _means(
+            _residual_draws(family, centres[rows], pools, variances[rows], key, replications[rows], draws)
+        )
     return Bootstrap(*out)
 
 
 def _residual_draws(
-    family: Family, centres: Array, residuals: Array, key: Key, replications: Integers, draws: int
+    family: Family, centres: Array, pools: Array, variances: Array, key: Key, replications: Integers, draws: int
 ) -> Draws:
-    n = residuals.shape[1]
-    residuals = residuals - residuals.mean(axis=1, keepdims=True)
+    n = pools.shape[1]
 
     def noise(part: int, count: int) -> Array:
-        values = _pick(residuals, uniforms(key, replications, count * n, part)).reshape(-1, n)
-        return values if family.basis is None else row_product(values, family.basis)
+        values = uniforms(key, replications, count * n, part)
+        _pick(pools, values)
+        return values if family.basis is None else row_product(values.reshape(-1, n), family.basis)
 
-    return _draws(family, centres, row_dot(residuals, residuals) / n, noise, n, draws, gaussian=False)
+    return _draws(family, centres, variances, noise, n, draws, gaussian=False)
 
 
 def _draws(
@@ -99,24 +106,42 @@ def _draws(
     return Draws(*out)
 
 
-def _groups(rows: Integers, values_each: int) -> Iterator[Integers]:
-    size = max(1, _CACHED_VALUES // values_each)
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _groups(chosen: Flags, values_each: int) -> Iterator[Integers | slice]:
+    """The chosen rows, a few at a time. Neighbours come as a slice, which spares a copy."""
+    rows, size = np.flatnonzero(chosen), max(1, round(_CACHED_VALUES / values_each))
+    for start in range(0, len(rows), size):
+        group = rows[start : start + size]
+        yield slice(group[0], group[-1] + 1) if group[-1] - group[0] < len(group) else group
 
 
 def _means(found: Draws) -> tuple[Array, Array, Array]:
     count = found.edf.shape[1]
-    edf = found.edf.mean(axis=1)
-    deviations = found.edf - edf[:, None]
-    se = np.sqrt(row_dot(deviations, deviations) / (count * (count - 1) or np.nan))
-    return edf, found.df.mean(axis=1), se
+    edf, sum_of_squares = _moments(np.ascontiguousarray(found.edf))
+    se = np.sqrt(sum_of_squares / (count * (count - 1) or np.nan))
+    return edf, _moments(np.ascontiguousarray(found.df))[0], se
 
 
 @kernel
-def _pick(pools: Array, units: Array) -> Array:
+def _moments(values: Array) -> tuple[Array, Array]:
+    """The mean of each row, and the sum of squared deviations from it."""
+    count, size = values.shape
+    means, sums_of_squares = np.empty(count), np.empty(count)
+    for row in range(count):
+        sums = squares = splat(0.0)
+        for at in range(0, size, WIDTH):
+            sums = sums + load_first(values, row * size + at, size - at)
+        mean = total(sums) / size
+        for at in range(0, size, WIDTH):
+            deviation = select(lane_numbers() < size - at, load_first(values, row * size + at, size - at) - mean, 0.0)
+            squares = fma(deviation, deviation, squares)
+        means[row], sums_of_squares[row] = mean, total(squares)
+    return means, sums_of_squares
+
+
+@kernel
+def _pick(pools: Array, units: Array) -> None:
     """Replace each uniform by the member of its row's pool that it points to."""
     size = pools.shape[1]
     for row in range(len(units)):
         for i in range(units.shape[1]):
-            units[row, i] = pools[row, np.uint64(units[row, i] * size)]
-    return units
+            units[row, i] = pools[row, np.uint64(np.int64(units[row, i] * size))]

@@ -25,7 +25,9 @@ class Design:
 
     @cached_property
     def column_norms(self) -> Array:
-        return np.linalg.norm(self.matrix, axis=0)
+        # Powers of two scale exactly, and keep the squares from overflowing or vanishing.
+        scales = np.ldexp(1.0, np.frexp(np.abs(self.matrix).max(axis=0))[1] - 1)
+        return scales * np.linalg.norm(self.matrix / scales, axis=0)
 
     @cached_property
     def orthogonal(self) -> bool:

@@ -1,20 +1,21 @@
 """Shrinkage towards zero by one common factor, and its two classical comparators."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from sure_dist.families.base import Draws, Family, Fit
 from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, lane_numbers, maximum, store_first
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, maximum, splat, store_first, total
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import Noise
-from sure_dist.numerics.streams import chi_square, normal_pair, open_stream
+from sure_dist.numerics.streams import Stream, chi_square, normal_pair, open_stream, uniform
 
 _TINY = 1e-300
+_FEW_DEGREES = 32  # Up to here, a χ² comes from one product of uniforms.
 
 
 class Shrinkage(Family):
@@ -29,7 +30,9 @@ class Shrinkage(Family):
         return float(self.dimension)
 
     def tune(self, y: Array) -> Fit:
-        return Fit(*_tune(y, row_dot(y, y), self.offset))
+        fit = Fit(np.empty_like(y), np.empty(len(y)), np.empty(len(y)))
+        _tune(y, self.offset, fit.estimate, fit.df, fit.tuning)
+        return fit
 
     def anchor(self, centres: Array, variances: Array) -> Array:
         """The factor at the mean of a."""
@@ -41,7 +44,7 @@ class Shrinkage(Family):
         return energy / (energy + self.dimension)
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
-        return choice[:, None, None] * y, self.dimension * choice[:, None]
+        return (choice[:, None] * y.reshape(len(y), -1)).reshape(y.shape), self.dimension * choice[:, None]
 
     def stein(self, y: Array, fit: Fit) -> Array:
         """2·offset/a where the factor is positive, and 0 where the estimate is constant at zero."""
@@ -75,8 +78,12 @@ class LeastSquares(Shrinkage):
     def offset(self) -> float:
         return 0.0
 
-    def oracle(self, centre: Array, noise: Noise) -> Any:
+    def oracle(self, centre: Array, noise: Noise) -> Array:
         return np.ones(1)
+
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        zeros = np.zeros((len(centres), draws))
+        return Draws(zeros, zeros, zeros + self.dimension)
 
 
 @inline
@@ -87,15 +94,29 @@ def _factor(energy: Lanes, offset: float) -> tuple[Lanes, Lanes]:
 
 
 @kernel
-def _tune(y: Array, energies: Array, offset: float) -> tuple[Array, Array, Array]:
+def _tune(y: Array, offset: float, estimate: Array, df: Array, tuning: Array) -> None:
     rows, rank = y.shape
-    estimate, df, tuning = np.empty((rows, rank)), np.empty(rows), np.empty(rows)
     for row in range(rows):
-        factor, tuning[row] = _factor(energies[row], offset) if offset else (1.0, 0.0)
+        sums, stop = splat(0.0), (row + 1) * rank
+        for at in range(row * rank, stop, WIDTH):
+            values = load_first(y, at, stop - at)
+            sums = fma(values, values, sums)
+        factor, tuning[row] = _factor(total(sums), offset) if offset else (1.0, 0.0)
         df[row] = rank * factor
-        for i in range(rank):
-            estimate[row, i] = factor * y[row, i]
-    return estimate, df, tuning
+        for at in range(row * rank, stop, WIDTH):
+            store_first(estimate, at, stop - at, factor * load_first(y, at, stop - at))
+
+
+@inline
+def _squared_length(stream: Stream, spare_normal: Lanes, degrees: float) -> Lanes:
+    """χ², without rejection where the degrees are few: each two of them are -2 log U."""
+    if degrees > _FEW_DEGREES:
+        return chi_square(stream, degrees)
+    product = splat(1.0)
+    for _ in range(int(degrees) // 2):
+        unit, stream = uniform(stream)
+        product = product * unit
+    return fma(spare_normal * (degrees % 2), spare_normal, -2.0 * log(product))
 
 
 @kernel
@@ -110,16 +131,20 @@ def _draw_radially(
     draws: int,
 ) -> tuple[Array, Array, Array]:
     """A draw enters only through its component along the centre and its squared length across it."""
-    shape, scale = (len(lengths), draws), math.sqrt(variance)
+    shape, size, scale = (len(lengths), draws), len(lengths) * draws, math.sqrt(variance)
     tunings, terms, dfs = np.empty(shape), np.empty(shape), np.empty(shape)
-    for row in range(len(lengths)):
-        for at in range(0, draws, WIDTH):
-            normal, _, stream = normal_pair(open_stream(key, replications[row], 0, lane_numbers() + at))
-            across = chi_square(stream, rank - 1)
-            along = fma(normal, scale, lengths[row])
-            factor, tuning = _factor(fma(along, along, variance * across), offset)
-            term = (factor - anchors[row]) * (fma(along, normal / scale, across) - rank)
-            store_first(tunings, row * draws + at, draws - at, tuning)
-            store_first(terms, row * draws + at, draws - at, term)
-            store_first(dfs, row * draws + at, draws - at, rank * factor)
+    # Each draw has its own stream, so the lanes run on from one centre into the next.
+    addresses, settings, row, draw = np.zeros((2, WIDTH), np.int64), np.zeros((2, WIDTH)), 0, 0
+    for at in range(0, size, WIDTH):
+        for slot in range(min(WIDTH, size - at)):
+            addresses[0, slot], addresses[1, slot] = replications[row], draw
+            settings[0, slot], settings[1, slot] = lengths[row], anchors[row]
+            row, draw = (row, draw + 1) if draw + 1 < draws else (row + 1, 0)
+        normal, spare, stream = normal_pair(open_stream(key, load(addresses, 0), 0, load(addresses, WIDTH)))
+        along, across = fma(normal, scale, load(settings, 0)), _squared_length(stream, spare, rank - 1)
+        factor, tuning = _factor(fma(along, along, variance * across), offset)
+        term = (factor - load(settings, WIDTH)) * (fma(along, normal / scale, across) - rank)
+        store_first(tunings, at, size - at, tuning)
+        store_first(terms, at, size - at, term)
+        store_first(dfs, at, size - at, rank * factor)
     return tunings, terms, dfs

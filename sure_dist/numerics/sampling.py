@@ -10,7 +10,7 @@ from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import exp, log
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, maximum, sqrt, store_first
+from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, maximum, sqrt, store, store_first
 from sure_dist.numerics.streams import (
     chi_square,
     direction,
@@ -21,6 +21,8 @@ from sure_dist.numerics.streams import (
     to_unit,
     uniform,
 )
+
+_SHORT = 2 * WIDTH  # A row of normals up to this long has one stream, where a longer one has a stream for each lane.
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,10 @@ class Noise:
         out = np.empty((len(replications), size))
         if self.name == "student_t":
             _fill_student(key, replications, part, float(self.degrees), out)
+        elif self.name == "laplace":
+            _fill_laplace(key, replications, part, out)
         else:
-            (_fill_normal if self.gaussian else _fill_laplace)(key, replications, part, out)
+            (_fill_short_normal if size <= _SHORT else _fill_normal)(key, replications, part, out)
         return out
 
 
@@ -56,6 +60,21 @@ def _fill_normal(key: Key, replications: Integers, part: int, out: Array) -> Non
             first, second, stream = normal_pair(stream)
             store_first(out, row * size + at, size - at, first)
             store_first(out, row * size + at + WIDTH, size - at - WIDTH, second)
+
+
+@kernel
+def _fill_short_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
+    count, size = out.shape
+    columns = np.empty((size + 1, WIDTH))
+    for at in range(0, count, WIDTH):
+        stream = open_stream(key, load_first(replications, at, count - at), part, 0)
+        for i in range(0, size, 2):
+            first, second, stream = normal_pair(stream)
+            store(columns, i * WIDTH, first)
+            store(columns, (i + 1) * WIDTH, second)
+        for row in range(min(WIDTH, count - at)):
+            for i in range(size):
+                out[at + row, i] = columns[i, row]
 
 
 @kernel

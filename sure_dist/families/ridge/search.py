@@ -67,7 +67,7 @@ class Search:
     def minimiser(self, y: Array) -> Array:
         """ŝ for each row."""
         out = np.empty(len(y))
-        _minimise(self.pooling.weights(y), self.pooling.nodes, self._counts, self._grid, *self._range, out)
+        _minimise(self.pooling.weights(y), self.pooling.nodes, self._counts, *self._grid, *self._range, out)
         return out
 
 
@@ -152,8 +152,18 @@ def _measure(weights: Array, start: int, nodes: Array, counts: Array, s: Lanes) 
 
 @kernel
 def _minimise(
-    weights: Array, nodes: Array, counts: Array, grid: Grid, least: float, greatest: float, out: Array
+    weights: Array,
+    nodes: Array,
+    counts: Array,
+    points: Array,
+    shares: Array,
+    penalties: Array,
+    slacks: Array,
+    least: float,
+    greatest: float,
+    out: Array,
 ) -> None:
+    grid = Grid(points, shares, penalties, slacks)  # numba is slow to take a named tuple from Python.
     values, last = np.empty((len(grid.points), WIDTH)), len(grid.points) - 1
     half_range = 0.5 * math.tanh(math.log(greatest / least) / 4)  # Of u, at any s.
     for at in range(0, len(out), WIDTH):
