@@ -62,7 +62,7 @@ def _rows(source: str, lines: Sequence[str], separator: str) -> Iterator[Row]:
                 raise csv.Error("a quote is never closed")
             stripped = [cell.strip() for cell in cells]
             if any(stripped) or (cells == [""] and '"' in lines[number - 1]):
-                yield Row(number, stripped)
+                yield Row(number, stripped, lines[number - 1].startswith('"'))
             number = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{source}, row {number}: {error}. Check the quotes in that row.") from None

@@ -20,10 +20,11 @@ _TOTALS = frozenset(["total", "totals", "grand total", "sum", "average", "mean"]
 
 
 class Row(NamedTuple):
-    """The stripped cells of a row that is not empty, and its number in the file."""
+    """The stripped cells of a row that is not empty, and its number in the file. ``quoted`` is about its first cell."""
 
     number: int
     cells: list[str]
+    quoted: bool = False
 
 
 class Layout(NamedTuple):
@@ -36,10 +37,11 @@ class Layout(NamedTuple):
 
 def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> Layout:
     """``named`` says that a header is required, and ``spelt`` that 1 and 1.0 are as the author wrote them."""
-    if not head:
+    if not any(map(_filled, head)):
         raise InputError(f"{source} is empty.")
     later = [row.cells for row in head[len(head) // 2 :]]
-    width = Counter(map(len, later)).most_common(1)[0][0]
+    widths = Counter(len(row.cells) for row in head)
+    width = max(Counter(map(len, later)).items(), key=lambda pair: (pair[1], widths[pair[0]]))[0]
     numeric = [j for j, cells in enumerate(zip_longest(*later, fillvalue="")) if _mostly_numbers(cells)]
     first = next((at for at, row in enumerate(head) if _is_data(row.cells, numeric, width)), min(1, len(head)))
     at = _header_above(source, head, first)
@@ -63,7 +65,7 @@ def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> L
 
 def table_from_rows(source: str, rows: Sequence[Row], layout: Layout) -> Table:
     rows = rows[layout.start :]
-    for number, cells in rows:
+    for number, cells, _ in rows:
         if len(cells) < layout.width or any(cells[layout.width :]):
             raise InputError(
                 f"{source}, row {number} has {len(cells)} values ({', '.join(cells)[:60]!r}) for {layout.width} "
@@ -91,6 +93,8 @@ def finish(source: str, columns: list[Column], numbers: Sequence[int], layout: L
     for j, column in used:
         if not column.name:
             raise InputError(f"{source}: column {j + 1} has no name. Name it in the header, or delete it.")
+    if not used:
+        raise InputError(f"{source} holds no values.")
     return Table(source, [column for _, column in used], numbers)
 
 
@@ -173,7 +177,7 @@ def _refuse_data_as_header(source: str, header: Row) -> None:
     numbers = [cell for cell in header.cells if is_number(cell)]
     words = [(j, cell) for j, cell in enumerate(header.cells) if cell and not is_number(cell)]
     slips = [(j, word) for j, word in words if re.search(r"^[-+(]?\d|\d\.\d|\s-?\d+\.|^#\w+.*[!?]$", word)]
-    if words and (not _counts_from_zero(numbers) or len(slips) == len(words)):
+    if words and (len(numbers) == 1 or not _counts_from_zero(numbers) or len(slips) == len(words)):
         j, word = (slips or words)[0]
         raise InputError(
             f"{source}, row {header.number}, column {j + 1}: {word[:60]!r} is not a number. "
@@ -190,7 +194,8 @@ def _are_row_names(labels: Sequence[str]) -> bool:
 
 def _require_row_names(source: str, header: Row, rows: Sequence[Row]) -> None:
     """R's write.table leaves the row names out of the header; anything else with a name too few is a mistake."""
-    if not _are_row_names([row.cells[0] for row in rows]):
+    labels = [row.cells[0] for row in rows]
+    if not (_are_row_names(labels) or all(row.quoted and row.cells[0].isdecimal() for row in rows)):
         raise InputError(
             f"{source}, row {header.number} names {len(header.cells)} columns, but the rows below have one value more. "
             "Name every column (or start the header with a separator, if the first column holds row names), and "

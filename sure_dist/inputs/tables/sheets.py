@@ -19,7 +19,8 @@ def read_sheet(source: str, content: bytes, named: bool, sheet: str | None) -> T
         names = [found.name for found in book.sheets_metadata if found.visible == SheetVisibleEnum.Visible]
         if sheet is not None:
             names = [choose(sheet, book.sheet_names, "sheet")]
-        sheets = {name: _rows(book.get_sheet_by_name(name).to_python(skip_empty_area=False)) for name in names}
+        opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheets = {found.name: _rows(found.to_python(skip_empty_area=False)) for found in opened}
     except CalamineError as error:
         raise InputError(f"Cannot read {source} as a spreadsheet ({error}). Save it again, or as CSV.") from None
     filled = [name for name, rows in sheets.items() if any(is_number(cell) for row in rows for cell in row.cells)]
@@ -27,7 +28,12 @@ def read_sheet(source: str, content: bytes, named: bool, sheet: str | None) -> T
         cure = "Choose one with --sheet" if named else "Save the one that you mean in a file of its own"
         raise InputError(f"{source} has numbers in several sheets: {', '.join(filled)}. {cure}.")
     rows = sheets[(filled or names)[0]] if names else []
-    return table_from_rows(source, rows, find_layout(source, rows[:HEAD], named, spelt=False))
+    layout = find_layout(source, rows[:HEAD], named, spelt=False)
+    if layout.width == 1:  # An empty row is then an empty cell.
+        present = {row.number: row for row in rows}
+        span = range(rows[layout.start].number, rows[-1].number + 1)
+        rows[layout.start :] = [present.get(number, Row(number, [""])) for number in span]
+    return table_from_rows(source, rows, layout)
 
 
 def _rows(grid: list[list[Any]]) -> list[Row]:
@@ -35,7 +41,7 @@ def _rows(grid: list[list[Any]]) -> list[Row]:
     rows = [Row(number, [_text(value) for value in values]) for number, values in enumerate(grid, 1)]
     rows = [row for row in rows if any(row.cells)]
     margin = min((next(j for j, cell in enumerate(row.cells) if cell) for row in rows), default=0)
-    return [Row(number, cells[margin:]) for number, cells in rows]
+    return [Row(row.number, row.cells[margin:]) for row in rows]
 
 
 def _text(value: Any) -> str:

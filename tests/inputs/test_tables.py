@@ -1,0 +1,250 @@
+"""A file gives the numbers that its author meant, or a message that names the cause."""
+
+import io
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.tables import read_matrix, read_table
+from sure_dist.inputs.tables.layout import HEAD
+
+CLEAN = "y,age,bmi\n1.5,34,21.25\n2.25,1200,-3.5\n-0.75,51,0.125\n"
+BODY = CLEAN.partition("\n")[2]
+VALUES = [[1.5, 34, 21.25], [2.25, 1200, -3.5], [-0.75, 51, 0.125]]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def matrix(text, name="x.csv"):
+    return read_matrix(name, text.encode()).tolist()
+
+
+def with_row_names(header, labels, separator=","):
+    rows = [f"{label},{line}" for label, line in zip(labels, BODY.splitlines(), strict=True)]
+    return "\n".join([header, *rows]).replace(",", separator)
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def saved(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+FORMS = {
+    "clean": CLEAN,
+    "byte order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned by spaces": CLEAN.replace(",", "   ").replace("\n", " \n  "),
+    "space after commas": CLEAN.replace(",", ", "),
+    "decimal commas": EUROPEAN,
+    "quoted decimal commas": '"' + EUROPEAN.strip().replace(";", '","').replace("\n", '"\n"') + '"',
+    "thousands points": EUROPEAN.replace("1200", "1.200"),
+    "thousands spaces": EUROPEAN.replace("1200", "1\u00a0200"),
+    "thousands commas": CLEAN.replace("1200", '"1,200"'),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,,\n  \n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator in the data only": "y,age,bmi\n" + BODY.replace("\n", ",\n"),
+    "title": "Results, 2024\n\n" + CLEAN,
+    "padded title": "Results,,\n,,\n" + CLEAN,
+    "export details": "Source: survey\nRows,3\n" + CLEAN,
+    "separator hint": "sep=;\n" + EUROPEAN,
+    "markdown fence": f"```csv\n{CLEAN}```\n",
+    "savetxt header": "# " + CLEAN.replace(",", " "),
+    "write.csv": with_row_names('"","y","age","bmi"', ['"1"', '"2"', '"3"']),
+    "write.csv of a subset": with_row_names('"","y","age","bmi"', ['"7"', '"2"', '"30"']),
+    "write.table": with_row_names('"y","age","bmi"', ['"a"', '"b"', '"c"'], " "),
+    "write.table of a subset": with_row_names('"y","age","bmi"', ['"7"', '"2"', '"30"'], "\t"),
+    "pandas index": with_row_names(",y,age,bmi", "012"),
+    "pandas index saved twice": with_row_names(",Unnamed: 0,y,age,bmi", ["0,0", "1,1", "2,2"]),
+}
+
+
+@pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_table(text):
+    assert matrix(text) == VALUES
+    assert [column.name for column in read_table("x.csv", text.encode()).columns] == ["y", "age", "bmi"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [BODY, "My design\n\n" + BODY, "0,1,2\n" + BODY, "y,0,1\n" + BODY, with_row_names(",0,1,2", "012")]
+    + [with_row_names(",2019,2020,2021", "abc"), EUROPEAN.partition("\n")[2], BODY.replace("\n", ",\n")],
+)
+def test_a_matrix_needs_no_names(text):
+    assert matrix(text) == VALUES
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("beta\n1,5\n2\n-0,25\n", [1.5, 2, -0.25]),
+        ("My signal\n\nbeta\n1.5\n\n2\n", [1.5, 2]),
+        ("0\n0\n2.5\n", [0, 0, 2.5]),
+        ("0.0\n1\n", [0, 1]),
+        ("4\n0\n0\n", [4, 0, 0]),
+        (",0\n0,1.5\n1,2.0\n", [1.5, 2]),
+        ('"x"\n"1",5\n"2",3\n', [5, 3]),
+        ("7", [7]),
+    ],
+)
+def test_a_vector_is_one_column(text, expected):
+    assert matrix(text) == [[value] for value in expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("1200", "NA"), "row 3, column age: the value is missing"),
+        (CLEAN.replace("1200", ""), "row 3, column age: the value is missing"),
+        (BODY.replace("1.5", ""), "row 1, column 1: the value is missing"),
+        ('y\n1.5\n""\n2\n', "row 3, column y: the value is missing"),
+        (CLEAN.replace("1200", "-Inf"), "row 3, column age: the value is infinite"),
+        (CLEAN.replace("1200", "1e999"), "row 3, column age: the value is infinite"),
+        (CLEAN.replace("1200", "1_200"), "row 3, column age: '1_200' is not a number"),
+        ("\n\n" + CLEAN.replace("51", "old"), "row 6, column age: 'old' is not a number"),
+        (BODY.replace("1.5", "l.5"), "row 1, column 1: 'l.5' is not a number"),
+        ("oops,2.5\n1,2\n3,4\n", "row 1, column 1: 'oops' is not a number"),
+        ("oops,0\n1,2\n3,4\n", "row 1, column 1: 'oops' is not a number"),
+        ("1.5x\n2\n3\n", "row 1, column 1: '1.5x' is not a number"),
+        (CLEAN.replace("\n", "\nkg,years,-\n", 1), "rows 1 and 2 could be the header"),
+        (CLEAN + "1,2\n", "row 5 has 2 values"),
+        (CLEAN.replace("1200", "1,200"), "row 3 has 4 values"),
+        (CLEAN.replace("y,", ""), "names 2 columns"),
+        (CLEAN.replace("age", ""), "column 2 has no name"),
+        (CLEAN.replace("y,", ","), "column 1 has no name"),
+        ("a;b\n1,200;3\n2,500;4\n", "1,200 could hold a decimal mark or a thousands separator"),
+        ("a;b\n1,5;3\n2.5;4\n", "different decimal marks"),
+        ("0\n1.5\n2.5\n", "could be data or the column numbers that pandas writes"),
+        ("0,1,2\n1,0,0\n0,0,1\n", "could be data or the column numbers that pandas writes"),
+        (with_row_names("id,y,age,bmi", "123"), "column id numbers the rows"),
+        (with_row_names(",y,age,bmi", ["a", "b", "Total"]), "row 4 is a summary"),
+        ('y,g\n1,a\n2,"b\n3,c\n4,d\n', "row 3: a quote is never closed"),
+        ("y,age\n", "no rows of numbers"),
+        (" \n", "is empty"),
+    ],
+)
+def test_what_is_wrong_or_ambiguous_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        matrix(text)
+
+
+def test_other_encodings_are_refused():
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_matrix("x.csv", CLEAN.replace("age", "âge").encode("latin-1"))
+
+
+@pytest.mark.parametrize("rows", [5, 3 * HEAD])
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "index": False}, {"quoting": 1}])
+def test_numbers_round_trip_to_the_bit(rows, style):
+    rng = np.random.default_rng(rows)
+    values = rng.standard_normal((rows, 4)) * 10.0 ** rng.integers(-300, 300, (rows, 4))
+    assert matrix(pd.DataFrame(values).to_csv(**style)) == values.tolist()
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    st.lists(
+        st.sampled_from(
+            ["NA", "", "n/a", "nan", "inf", "x", "1_0", "0x1", "TRUE", '"1,5"', "1e3", " 2 ", '"a\nb"', "."]
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    st.integers(0, 2),
+)
+def test_a_long_table_reads_like_a_short_one(cells, position):
+    lines = [",".join(cell if j == position else plain for j, plain in enumerate(["1", "2.5", "a"])) for cell in cells]
+    short, long = (
+        read_table("x.csv", ("u,v,w\n" + "3,4.5,b\n" * count + "\n".join(lines)).encode()) for count in (9, HEAD)
+    )
+    shift = HEAD - 9
+    assert [row - shift for row in long.rows[shift:]] == list(short.rows)
+    for ours, theirs in zip(long.columns, short.columns, strict=True):
+        np.testing.assert_array_equal(ours.values[shift:], theirs.values)
+        assert {row - shift: word for row, word in ours.words.items() if row >= shift} == theirs.words
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(st.text('01.,;\t "\nax-#', max_size=30), st.booleans())
+def test_any_text_gives_a_table_or_a_message(text, named):
+    try:
+        table = read_table("x.csv", text.encode(), named=named)
+    except InputError as error:
+        assert "x.csv" in str(error)  # noqa: PT017
+    else:
+        assert {len(column.values) for column in table.columns} == {len(table.rows)} != {0}
+
+
+def test_text_columns_and_numeric_names_survive():
+    table = read_table("x.csv", b'"weight, kg",2019,2020,group\n1,2,3,"a, b"\n4,NA,6,None\n7,8,9,\n')
+    assert [column.name for column in table.columns] == ["weight, kg", "2019", "2020", "group"]
+    assert table.column("GROUP", "predictor").words == {0: "a, b", 1: "None"}
+    assert table.columns[1].missing.tolist() == [False, True, False]
+
+
+def test_a_required_header_is_not_made_of_data():
+    with pytest.raises(InputError, match="has no header"):
+        read_table("x.csv", BODY.encode())
+
+
+def test_a_sheet_may_have_a_title_margins_and_empty_neighbours():
+    rows = [["Results"], [], ["y", "age", "bmi"], *VALUES, [], [1.234, 1e-7, 1 / 3]]
+    content = workbook(notes=[["Read me"]], data=[[None, *row] for row in rows])
+    assert read_matrix("X.XLSX", content).tolist() == [*VALUES, [1.234, 1e-7, 1 / 3]]
+
+
+def test_a_sheet_keeps_its_own_row_numbers():
+    with pytest.raises(InputError, match="row 4, column b: 'x' is not a number"):
+        read_matrix("x.xlsx", workbook(data=[[], ["a", "b"], [1, 2], [3, "x"], [4, 5]]))
+
+
+def test_an_empty_cell_in_a_sheet_of_one_column_is_missing():
+    with pytest.raises(InputError, match="row 3, column a: the value is missing"):
+        read_matrix("x.xlsx", workbook(data=[["a"], [1], [], [2]]))
+
+
+def test_several_sheets_of_numbers_need_a_choice():
+    content = workbook(first=[["a"], [1]], second=[["b"], [2]])
+    with pytest.raises(InputError, match="several sheets: first, second"):
+        read_matrix("x.xlsx", content)
+    assert read_table("x.xlsx", content, sheet="Second").columns[0].values.tolist() == [2]
+
+
+def test_npy_holds_a_vector_or_a_matrix():
+    assert read_matrix("x.npy", saved(np.asfortranarray(VALUES))).tolist() == VALUES
+    assert read_matrix("x.npy", saved(np.arange(3, dtype=">i2"))).tolist() == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("x.npy", saved(np.array([{}], dtype=object)), "Save an array of numbers"),
+        ("x.npy", saved(np.ones(9))[:-8], "Save an array of numbers"),
+        ("x.npy", b"", "Save an array of numbers"),
+        ("x.npy", saved(np.ones((2, 2, 2))), "real vector or matrix"),
+        ("x.npy", saved(np.ones(2, dtype=complex)), "real vector or matrix"),
+        ("x.npy", saved(np.array([[1, 2], [3, np.nan]])), "row 2, column 2"),
+        ("x.xlsx", CLEAN.encode(), "as a spreadsheet"),
+    ],
+    ids=range(7),
+)
+def test_binary_files_that_hold_no_matrix_are_refused(name, content, message):
+    with pytest.raises(InputError, match=message):
+        read_matrix(name, content)
