@@ -307,3 +307,15 @@ def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
         return value
 
     return x(x, coefficients), lower
+
+
+@intrinsic
+def store_selected(typing: Any, array: Any, offset: Any, mask: Any, vector: Any) -> Any:
+    """Write the lanes where ``mask`` is true one after another from ``offset``, and return how many they are."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, array, *values[:2])
+        _call(builder, "masked.compressstore", values[3], address, values[2], returns=ir.VoidType())
+        return builder.zext(builder.ctpop(builder.bitcast(values[2], ir.IntType(WIDTH))), ir.IntType(64))
+
+    return types.int64(array, types.intp, _MASK, _stored_in(array)), lower

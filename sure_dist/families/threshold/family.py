@@ -1,62 +1,94 @@
 """The two families."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
 from sure_dist.errors import ParameterError
-from sure_dist.families.base import Family, Fit, Problem
-from sure_dist.numerics.arrays import Array, Flags
+from sure_dist.families.base import Draws, Family, Fit, Problem
+from sure_dist.families.threshold import shortcut
+from sure_dist.families.threshold.anchor import anchors
+from sure_dist.families.threshold.formulas import estimate_and_df
+from sure_dist.families.threshold.search import best_thresholds
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, load_first, splat, store_first, total
 from sure_dist.numerics.sampling import Noise
+from sure_dist.theory.threshold_risk import Rule, oracle_threshold
 
 
 class SoftThreshold(Family):
-    """Move each coordinate towards 0 by t."""
+    """Each coordinate y moves towards 0 by t, and stops there.
+
+    SURE is Σ min(y², t²) + 2·#{|y| > t}, which is least at t = 0 or at one of the |y| (Tibshirani and Rosset, equations
+    54 and 87). With a design, the coordinates are those on its unit columns.
+    """
 
     linear = False
-    garrote: ClassVar[bool] = False
+    rule: ClassVar[Rule] = "soft"
 
     def __init__(self, problem: Problem) -> None:
         if problem.design is not None and not problem.design.orthogonal:
-            message = "Thresholding needs no design, or one whose columns are orthogonal once the noise is whitened."
-            raise ParameterError(message, "family", "design", "design_file", "sigma_ratio")
+            message = (
+                "Thresholding needs no design, or one whose columns are orthogonal (once each row is divided by its "
+                'σ_i). Use design = "orthogonal" with equal variances, or a family such as best_subset or ridge.'
+            )
+            keys = ["family", "design", "design_file"] + ["sigma_ratio"] * (problem.sigmas is not None)
+            raise ParameterError(message, *keys)
         super().__init__(problem)
+        self._garrote = self.rule == "adaptive_soft"
 
     def tune(self, y: Array) -> Fit:
-        rows, n = y.shape
-        sizes = np.sort(np.column_stack([np.zeros(rows), np.abs(y)]))
-        squares = sizes**2
-        sure = np.cumsum(squares, axis=1) + 2 * np.arange(n, -1, -1)
-        if self.garrote:
-            inverse = np.column_stack([1 / np.maximum(squares[:, 1:], 1e-200), np.zeros(rows)])
-            sure += np.cumsum(inverse[:, ::-1], axis=1)[:, ::-1] * squares * (squares + 2)
-        else:
-            sure += np.arange(n, -1, -1) * squares
-        thresholds = sizes[np.arange(rows), sure.argmin(axis=1)]
-        estimate, df = self.fixed(y[:, None], thresholds)
-        return Fit(estimate[:, 0], df[:, 0], thresholds * self.problem.sigma)
+        thresholds = best_thresholds(y, self._garrote)
+        estimate, df = _apply(y, thresholds, self._garrote)
+        return Fit(estimate, df, thresholds * self.problem.sigma)
 
     def anchor(self, centres: Array, variances: Array) -> Array:
-        return np.full(len(centres), 1.0)
+        return anchors(centres, variances, self._garrote)
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
-        from sure_dist.theory.threshold_risk import threshold_risk
-
-        means, counts = np.unique(np.abs(centre), return_counts=True)
-        grid = np.append(np.inf, np.linspace(0, 6, 601))
-        return grid[[np.argmin([counts @ threshold_risk("soft", means, t) for t in grid])]]
+        return np.array([oracle_threshold(self.rule, centre, noise)])
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
-        t = choice[:, None, None]
-        kept = np.abs(y) > t
-        ratio = np.divide(t, np.abs(y), out=np.zeros_like(y), where=kept) ** (1 + self.garrote)
-        return y * (kept - ratio), (kept + self.garrote * ratio).sum(axis=2)
+        estimate, df = _apply(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]), self._garrote)
+        return estimate.reshape(y.shape), df.reshape(y.shape[:2])
 
     def kept(self, y: Array, fit: Fit) -> Flags:
         return fit.estimate != 0
 
+    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+        return shortcut.suits(centres, self._garrote)
+
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        fixed = self.anchor(centres, np.full(len(centres), float(variance)))
+        found = shortcut.draw(centres, fixed, variance, self._garrote, key, replications, draws)
+        return found._replace(tuning=found.tuning * self.problem.sigma)
+
+    def cost(self) -> float:
+        return 3e-9 * (10 + self.dimension)
+
+    def gaussian_cost(self) -> float:
+        """A sparse centre costs about √n, and a dense one n. Which it will be is not known, so take a middle way."""
+        return self.cost() if self._garrote else min(self.cost() / 2, math.sqrt(self.cost() * 1e-7))
+
 
 class Garrote(SoftThreshold):
-    """Move each coordinate y towards 0 by t²/|y|."""
+    """Each coordinate y with |y| > t becomes y - t²/y, and has df 1 + t²/y². The others become 0."""
 
-    garrote = True
+    rule = "adaptive_soft"
+
+
+@kernel
+def _apply(y: Array, thresholds: Array, garrote: bool) -> tuple[Array, Array]:
+    rows, n = y.shape
+    estimates, dfs = np.empty((rows, n)), np.empty(rows)
+    for row in range(rows):
+        threshold, df = splat(thresholds[row]), splat(0.0)
+        for at in range(0, n, WIDTH):
+            estimate, share = estimate_and_df(load_first(y, row * n + at, n - at), threshold, garrote)
+            store_first(estimates, row * n + at, n - at, estimate)
+            df += share
+        dfs[row] = total(df)
+    return estimates, dfs

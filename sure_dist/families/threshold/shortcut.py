@@ -1,0 +1,248 @@
+"""Gaussian draws about a centre, one to a lane, that leave most of its zeros undrawn.
+
+The zeros, or nulls, arrive largest first, until a lower threshold is out of the question. The other coordinates are all
+drawn, sorted by a network and merged with them. docs/shortcuts.md explains the method.
+"""
+
+import math
+
+import numpy as np
+
+from sure_dist.families.base import Draws
+from sure_dist.families.threshold.formulas import best_of_sorted, estimate_and_df
+from sure_dist.families.threshold.stopping import FAILURE, Pauses, plan_pauses, safe_gap
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    fma,
+    lane,
+    lane_numbers,
+    load,
+    minimum,
+    select,
+    splat,
+    store,
+    store_first,
+)
+from sure_dist.numerics.order_statistics import draw_depths, size_table, store_sizes
+from sure_dist.numerics.sorting import BLOCK, merge_blocks, sort_blocks
+from sure_dist.numerics.streams import Stream, normal_pair, open_stream
+from sure_dist.numerics.workspace import aligned_lines
+
+_FEW_NULLS = 96  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
+_ALWAYS = 512  # Up to this many coordinates, the network beats the plain search even if no zeros are saved.
+_MOST = 2**17  # Coordinates drawn in full, at most, which bounds the memory.
+_ROOM = 4096  # Nulls that the first attempt has room for.
+_LEVELS = 128  # Safe gaps are remembered for this many counts of high coordinates.
+
+
+def suits(centres: Array, garrote: bool) -> Flags:
+    """The centres that have few coordinates to draw in full, or far fewer than they have zeros."""
+    n = centres.shape[1]
+    return n - _null_counts(centres, garrote) <= max(_ALWAYS, min(n // 8, _MOST))
+
+
+def draw(
+    centres: Array,
+    anchors: Array,
+    variance: float,
+    garrote: bool,
+    key: Key,
+    replications: Integers,
+    draws: int,
+    failure: float = FAILURE,
+) -> Draws:
+    """Tune on ``draws`` Gaussian draws about each centre, with the control variate at its anchor."""
+    nulls, out, room = _null_counts(centres, garrote), np.empty((3, len(centres), draws)), _ROOM
+    pauses = plan_pauses(centres.shape[1], nulls, variance, failure)
+    arguments = (centres, nulls, anchors, float(variance), garrote, pauses, size_table(), key, replications, out)
+    row = 0
+    while (row := _draw(*arguments, row, room)) < len(centres):
+        room *= 4
+    return Draws(*out)
+
+
+def _null_counts(centres: Array, garrote: bool) -> Integers:
+    """How many coordinates to draw in order. The garrote has no stopping rule, so it gains nothing by that."""
+    zeros = (centres == 0).sum(axis=1)
+    return np.where((zeros >= _FEW_NULLS) & (not garrote), zeros, 0)
+
+
+@kernel
+def _draw(
+    centres: Array,
+    null_counts: Integers,
+    anchors: Array,
+    variance: float,
+    garrote: bool,
+    pauses: Pauses,
+    table: Array,
+    key: Key,
+    replications: Integers,
+    out: Array,
+    start: int,
+    room: int,
+) -> int:
+    """Fill ``out`` from row ``start``. Returns the first row not done, for want of ``room`` for its nulls."""
+    (rows, n), draws, scale = centres.shape, out.shape[2], math.sqrt(variance)
+    for row in range(start, rows):
+        nulls, anchor = null_counts[row], anchors[row]
+        others = n - nulls
+        lines, null_lines = others + BLOCK, min(nulls, room) + BLOCK
+        means, noise, sizes = np.empty(lines), aligned_lines(lines), aligned_lines(lines)
+        null_sizes, merged = aligned_lines(null_lines), aligned_lines(lines + null_lines)
+        gaps = np.empty(len(pauses.ranks) * (_LEVELS + 1) if nulls else 0)
+        for i in range(len(gaps)):
+            gaps[i] = 0.0
+        found = 0
+        for i in range(n):
+            means[found] = centres[row, i]
+            found += nulls == 0 or centres[row, i] != 0
+        for at in range(0, draws, WIDTH):
+            stream = open_stream(key, replications[row], 0, lane_numbers() + at)
+            stream = _draw_others(stream, means, others, scale, noise, sizes)
+            candidates, count, floor, drawn = sizes, others, splat(0.0), 0
+            if nulls:
+                work = (sizes, null_sizes, merged, gaps)
+                drawn = _draw_nulls(stream, pauses, row, nulls, others, anchor, scale, table, room, work)
+                if not drawn:
+                    return row
+                floor = load(null_sizes, (drawn - 1) * WIDTH) if drawn < nulls else floor
+                candidates, count = merged, _merge(sizes, others, null_sizes, drawn, floor, merged)
+            threshold = best_of_sorted(candidates, count, floor, garrote, merged)
+            term, df = _terms(means, noise, others, null_sizes, drawn, threshold, anchor, variance, garrote)
+            store_first(out, row * draws + at, draws - at, threshold)
+            store_first(out, (rows + row) * draws + at, draws - at, term)
+            store_first(out, (2 * rows + row) * draws + at, draws - at, df)
+    return rows
+
+
+@inline
+def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: Array, sizes: Array) -> Stream:
+    """Draw the noise of ``count`` coordinates, and sort their sizes."""
+    for line in range(0, count, 2):
+        first, second, stream = normal_pair(stream)
+        store(noise, line * WIDTH, first * scale)
+        store(noise, (line + 1) * WIDTH, second * scale)
+    for line in range(count):
+        store(sizes, line * WIDTH, abs(load(noise, line * WIDTH) + means[line]))
+    sort_blocks(sizes, _pad(sizes, count))
+    return stream
+
+
+@inline
+def _pad(lines: Array, count: int) -> int:
+    """Add zeros after ``count`` lines to fill whole blocks, and return the number of blocks."""
+    for extra in range(BLOCK - 1):
+        store(lines, (count + extra) * WIDTH, splat(0.0))
+    return (count + BLOCK - 1) // BLOCK
+
+
+@inline
+def _draw_nulls(
+    stream: Stream,
+    pauses: Pauses,
+    row: int,
+    nulls: int,
+    others: int,
+    anchor: float,
+    scale: float,
+    table: Array,
+    room: int,
+    work: tuple[Array, Array, Array, Array],
+) -> int:
+    """Draw nulls until each lane may stop and is past the anchor. Returns their number, or 0 if there is no room."""
+    sizes, null_sizes, depths, gaps = work
+    depth, squares, least, running = splat(0.0), splat(0.0), splat(np.inf), splat(1.0)
+    drawn, level_width = 0, others // _LEVELS + 1
+    for pause in range(len(pauses.ranks)):
+        rank = min(pauses.ranks[pause], nulls)
+        if rank > room:
+            break
+        depth, stream = draw_depths(stream, depth, nulls - drawn, depths, rank - drawn)
+        store_sizes(table, depths, rank - drawn, scale, null_sizes, drawn)
+        if rank == nulls:
+            return nulls
+        for line in range(drawn, rank):
+            size = load(null_sizes, line * WIDTH)
+            squares = fma(size, size, squares)
+        drawn, last = rank, load(null_sizes, (rank - 1) * WIDTH)
+        change, high = _others_at(sizes, others, last, pauses.floors[row, pause], 100 * scale)
+        sure = fma(last * last, float(rank), 2.0 * (rank - 1)) - squares + change
+        least = minimum(sure, least)
+        for i in range(WIDTH):
+            if lane(running, i):
+                level = (int(lane(high, i)) + level_width - 1) // level_width
+                slot = pause * (_LEVELS + 1) + level
+                if gaps[slot] == 0:
+                    gaps[slot] = safe_gap(pauses, row, pause, nulls, float(level * level_width), float(others))
+                if lane(sure - least, i) < gaps[slot]:
+                    break
+                running = select(lane_numbers() == i, 0.0, running)
+        if not any_lane((running > 0.0) | (last > anchor)):
+            return drawn
+    return 0
+
+
+@inline
+def _others_at(sizes: Array, count: int, threshold: Lanes, floor: float, ceiling: float) -> tuple[Lanes, Lanes]:
+    """What the sorted ``sizes`` add to SURE at ``threshold``, up to a constant, and how many exceed ``floor``.
+
+    No null reaches ``ceiling``, so capping the sizes there changes only the constant, and keeps the sum accurate.
+    """
+    change, high, square, lowest = splat(0.0), splat(0.0), fma(threshold, threshold, 2.0), minimum(threshold, floor)
+    for line in range(count):
+        size = minimum(load(sizes, line * WIDTH), ceiling)
+        if not any_lane(size > lowest):
+            break
+        change = select(size > threshold, change + fma(-size, size, square), change)
+        high = select(size > floor, high + 1.0, high)
+    return change, high
+
+
+@inline
+def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes, merged: Array) -> int:
+    """Merge the nulls with the ``sizes`` that reach ``floor``. Returns the number of lines."""
+    blocks = 0
+    while blocks * BLOCK < count and any_lane(load(sizes, blocks * BLOCK * WIDTH) >= floor):
+        blocks += 1
+    for block in range(blocks):
+        for line in range(BLOCK):
+            store(merged, ((blocks - 1 - block) * BLOCK + line) * WIDTH, load(sizes, (block * BLOCK + line) * WIDTH))
+    for line in range(drawn):
+        store(merged, (blocks * BLOCK + line) * WIDTH, load(null_sizes, line * WIDTH))
+    if blocks:
+        merge_blocks(merged, _pad(merged, blocks * BLOCK + drawn))
+    return blocks * BLOCK + drawn
+
+
+@inline
+def _terms(
+    means: Array,
+    noise: Array,
+    others: int,
+    null_sizes: Array,
+    drawn: int,
+    threshold: Lanes,
+    anchor: float,
+    variance: float,
+    garrote: bool,
+) -> tuple[Lanes, Lanes]:
+    """⟨estimate, noise⟩/variance - df at ``threshold``, less the same at ``anchor``; and the df at ``threshold``."""
+    product, df, fixed_df, lowest = splat(0.0), splat(0.0), splat(0.0), minimum(threshold, anchor)
+    for line in range(others + drawn):
+        if line < others:
+            error = load(noise, line * WIDTH)
+            value = error + means[np.uint64(line)]
+        else:
+            value = error = load(null_sizes, (line - others) * WIDTH)
+            if not any_lane(value > lowest):
+                break
+        tuned, tuned_share = estimate_and_df(value, threshold, garrote)
+        fixed, fixed_share = estimate_and_df(value, splat(anchor), garrote)
+        product, df, fixed_df = fma(tuned - fixed, error, product), df + tuned_share, fixed_df + fixed_share
+    return product / variance - (df - fixed_df), df
