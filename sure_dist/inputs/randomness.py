@@ -8,6 +8,8 @@ import numpy as np
 
 from sure_dist.inputs.plugins import imported_modules
 
+OTHER_GENERATORS = "the global random state of np.random or random, or from a new default_rng()"
+
 _SOURCES = {"default_rng", "RandomState", "SeedSequence", "urandom"}
 
 

@@ -46,14 +46,15 @@ class Signature:
             return None
         argument = self.arguments.get(name) or _Argument("extra", _Argument.KEYWORD_ONLY, default=None)
         declared = _declared_number(argument)
-        convert = partial(_canonical, number=declared or _number_like(argument.default), strict=declared is not None)
+        number = declared or _number_like(argument.default)
+        convert = partial(_canonical, number=number, strict=declared is not None)
         default = REQUIRED
         if argument.default is not argument.empty:
             try:
                 default = convert(argument.default)
             except ValueError:
                 default = None  # No job could spell this default, so it stays with the function.
-        kind: Any = Annotated[int if convert.keywords["number"] is int else Any, PlainValidator(convert)]
+        kind: Any = Annotated[int if number is int else Any, PlainValidator(convert)]
         return Parameter(kind, "a parameter of your study", default, data)
 
     def keywords(self, cell: Cell) -> Callable[[], dict[str, Any]]:

@@ -13,7 +13,13 @@ from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import advice
 from sure_dist.inputs.plugins import RAISING, USER_ERRORS, error_line, load_plugin, user_traceback
-from sure_dist.inputs.randomness import disturbed, global_states, names_other_generators, seeds_a_generator
+from sure_dist.inputs.randomness import (
+    OTHER_GENERATORS,
+    disturbed,
+    global_states,
+    names_other_generators,
+    seeds_a_generator,
+)
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.generators import Generators
 from sure_dist.numerics.keys import stream_key
@@ -164,8 +170,7 @@ def unrepeatable(function: str, changed: Sequence[str]) -> str:
     return (
         f"{function} gave different values of {', '.join(changed)} when a replication was computed again, so its "
         "results could not be reproduced. Draw every random number from rng (rng.normal(), or random_state=rng in "
-        "SciPy), not from the global random state of np.random or random, or from a new default_rng(). Keep nothing "
-        "between calls, and return no clock times."
+        f"SciPy), not from {OTHER_GENERATORS}. Keep nothing between calls, and return no clock times."
     )
 
 

@@ -1,12 +1,15 @@
 """The excess-optimism study as the engine sees it."""
 
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from sure_dist.families.base import Family
 from sure_dist.families.catalogue import family_class
+from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
+from sure_dist.inputs.plugins import is_plugin, load_plugin
 from sure_dist.numerics.arrays import Array
 from sure_dist.studies.base import Simulation, Study, Theory
+from sure_dist.studies.excess_optimism.batches import Batches
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.excess_optimism.schema import PARAMETERS, VARIABLES
 from sure_dist.studies.excess_optimism.simulation import Replications
@@ -26,6 +29,7 @@ class ExcessOptimism(Study):
     def __init__(self, files: Files) -> None:
         super().__init__(files)
         self._matrix = cache(self._read_matrix)
+        self._plugin = cache(partial(load_plugin, files))
         # Neighbouring cells often share their data, and so one factorisation.
         self._model_of = lru_cache(maxsize=2)(lambda data: Model(dict(zip(_DATA, data, strict=True)), self._matrix))
 
@@ -45,7 +49,9 @@ class ExcessOptimism(Study):
         } | {option: option in self._class(cell["family"]).options for option in _OPTIONS}
         return {name for name, is_used in used.items() if not is_used}
 
-    def cost(self, cell: Cell) -> float:
+    def cost(self, cell: Cell) -> float | None:
+        if is_plugin(cell["family"]):
+            return None
         model, family = self._model(cell), self._family(cell)
         in_full = family.cost() + model.n * (2e-9 + (4e-11 * model.p if model.problem.design else 0))
         replication = 3e-7 + 4 * (family.cost() if model.noise.gaussian else in_full)
@@ -53,6 +59,8 @@ class ExcessOptimism(Study):
         return replication + cell["bootstrap_draws"] * draw
 
     def theory(self, cell: Cell) -> Theory:
+        if is_plugin(cell["family"]):
+            return Theory()
         from sure_dist.studies.excess_optimism.known import known_values
 
         return known_values(cell, self._model(cell), self._family(cell))
@@ -60,17 +68,20 @@ class ExcessOptimism(Study):
     def simulation(self, cell: Cell, seed: int) -> Simulation:
         model = self._model(cell)
         label = (self.name, seed, self.data(cell) | model.file_contents())
-        return Replications(cell, model, self._family(cell), label)
+        set_up = partial(Replications, cell, model, self._family(cell), label)
+        return Batches(set_up, model.n, cell["bootstrap_draws"]) if is_plugin(cell["family"]) else set_up()
 
     def _model(self, cell: Cell) -> Model:
         return self._model_of(tuple(cell[name] for name in _DATA))
 
     def _family(self, cell: Cell) -> Family:
-        kind = self._class(cell["family"])
-        return kind(self._model(cell).problem, **{name: cell[name] for name in kind.options if cell[name] is not None})
+        model, kind = self._model(cell), self._class(cell["family"])
+        if kind is UserFamily:
+            return UserFamily(model.problem, self._plugin(cell["family"]), lambda: model.mean)
+        return kind(model.problem, **{name: cell[name] for name in kind.options if cell[name] is not None})
 
     def _class(self, name: str) -> type[Family]:
-        return family_class(name)
+        return UserFamily if is_plugin(name) else family_class(name)
 
     def _read_matrix(self, name: str) -> Array:
         from sure_dist.inputs.tables import read_matrix

@@ -1,0 +1,193 @@
+"""Call the user's class, in the user's units, and hold what it returns to the contract."""
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sure_dist.errors import InputError, ParameterError, SureDistError
+from sure_dist.families.base import Problem
+from sure_dist.inputs.names import advice
+from sure_dist.inputs.plugins import USER_ERRORS, Plugin, error_line, user_traceback
+from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
+
+CACHED_VALUES = 2**15  # The user's code gets about this many values a call. Changing it can change last bits.
+MAX_IDENTITY = 5000
+
+_OFFERED = ("n", "sigma", "sigmas", "x")
+
+
+class CodeFailure(SureDistError):
+    """The user's code raised ``__cause__``, or gave a value that is not finite, for some row of a batch."""
+
+    @property
+    def line(self) -> str:
+        return str(self) if self.__cause__ is None else error_line(self.__cause__)
+
+    @property
+    def traceback(self) -> str:
+        return "" if self.__cause__ is None else user_traceback(self.__cause__)
+
+
+class Values(NamedTuple):
+    """For each row: the estimate in the user's units, its df, and its whitened squared distance from the data."""
+
+    estimate: Array
+    df: Array
+    train: Array
+
+
+class Code:
+    """The user's family on one problem. Making this checks its outline, and runs none of it."""
+
+    def __init__(self, plugin: Plugin, problem: Problem) -> None:
+        self.name, self._target, self._problem = plugin.name, plugin.target, problem
+        if missing := [name for name in ("estimate", "df") if not callable(getattr(self._target, name, None))]:
+            raise InputError(
+                f"{self.name} lacks {' and '.join(missing)}. A family is a class with the methods "
+                "estimate(self, y, s) and df(self, y, s), and either s_range = (low, high) or s_grid = [...]."
+            )
+        self._asked = self._asks()
+        if self._asked.get("x") is inspect.Parameter.empty and problem.design is None and problem.n > MAX_IDENTITY:
+            message = (
+                f"{self.name} asks for x, which without a design is the identity: the limit is n = {MAX_IDENTITY}."
+            )
+            raise ParameterError(message, "family", "design", "n")
+
+    @cached_property
+    def scale(self) -> Array:
+        """From whitened values to the user's. Only a family that asks for ``sigmas`` sees unequal variances."""
+        problem = self._problem
+        unequal = "sigmas" in self._asked and problem.sigmas is not None
+        return np.array(problem.sigmas) if unequal else np.full(problem.n, float(problem.sigma))
+
+    @cached_property
+    def instance(self) -> Any:
+        if not inspect.isclass(self._target):
+            return self._target
+        offered = {"n": self._problem.n, "sigma": self._problem.sigma, "sigmas": self.scale.copy()}
+        arguments = {name: self._design() if name == "x" else offered[name] for name in self._asked}
+        return _guarded(lambda: self._target(**arguments))
+
+    def attribute(self, name: str) -> Any:
+        return _guarded(getattr, self.instance, name, None)
+
+    def flag(self, name: str) -> bool:
+        value = self.attribute(name)
+        if not isinstance(value, bool | np.bool_ | None):
+            raise InputError(f"{self.name}.{name} must be True or False.")
+        return bool(value)
+
+    def __call__(self, y: Array, s: Any) -> Values:
+        """The family at ``s``, which is one value of its grid, or a column with a value of its range for each row."""
+        estimate = self._result("estimate", y, s)
+        if estimate.shape != y.shape:
+            raise self._misshapen("estimate", estimate, y, s, f"{y.shape}, the estimate of the mean of each row.")
+        estimate = np.require(estimate, float, ["C", "W"])
+        df = self._result("df", y, s)
+        if df.shape not in ((len(y),), (len(y), 1)) and (df.shape or np.ndim(s)):
+            expected = f"({len(y)},), one value for each row. If it sums over y, pass axis=-1, keepdims=True."
+            raise self._misshapen("df", df, y, s, expected)
+        values = Values(estimate, df.ravel() + np.zeros(len(y)), self.distances(y, estimate))
+        for method, found in (("estimate", values.train), ("df", values.df)):
+            if not (finite := np.isfinite(found)).all():
+                at = s[finite.argmin(), 0] if np.ndim(s) else s
+                raise CodeFailure(f"{self.name}.{method} returned a value that is not finite at s = {at:.6g}")
+        return values
+
+    def tolerant(self, y: Array, s: Any) -> Values:
+        """The same, with NaN for the rows that fail."""
+        try:
+            return self(y, s)
+        except CodeFailure as failure:
+            if len(y) == 1:
+                return Values(np.full(y.shape, np.nan), np.full(1, np.nan), np.full(1, np.nan))
+            halves = (slice(len(y) // 2), slice(len(y) // 2, None))
+            parts = [_copied(self.tolerant(y[half], s[half] if np.ndim(s) else s)) for half in halves]
+            values = Values(*map(np.concatenate, zip(*parts, strict=True)))
+            if np.isfinite(values.df).all():
+                raise InputError(
+                    f"{self.name} works on single rows, but not on a batch. y has a row for each data set. With "
+                    "s_range, s is a column with a value for each row; with s_grid, it is one number.\n"
+                    f"{failure.traceback or failure.line}"
+                ) from None
+            return values
+
+    def distances(self, rows: Array, others: Array) -> Array:
+        """Whitened squared distances between rows in the user's units."""
+        return _distances(rows, others, self._weights)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return 1 / self.scale
+
+    def _asks(self) -> dict[str, Any]:
+        """What the constructor asks for, with its defaults."""
+        found = inspect.signature(self._target).parameters if inspect.isclass(self._target) else {}
+        for name, argument in found.items():
+            starred = argument.kind in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
+            if name not in _OFFERED and argument.default is argument.empty and not starred:
+                raise InputError(f"{self.name} asks for {name}, which a family is not given. {advice(name, _OFFERED)}")
+        return {name: argument.default for name, argument in found.items() if name in _OFFERED}
+
+    def _design(self) -> Array | None:
+        design = self._problem.design
+        if design is not None:
+            return design.matrix * (self.scale / self._problem.sigma)[:, None]
+        return np.eye(self._problem.n) if self._asked["x"] is inspect.Parameter.empty else self._asked["x"]
+
+    def _result(self, method: str, y: Array, s: Any) -> Array:
+        found = _guarded(getattr(self.instance, method), _read_only(y), _read_only(s) if np.ndim(s) else s)
+        if not isinstance(found, np.ndarray):
+            found = _guarded(np.asarray, found)
+        if found.dtype.kind not in "biuf":
+            kind = "None" if found.shape == () and found.item() is None else f"values of type {found.dtype}"
+            raise InputError(f"{self.name}.{method} returned {kind}; expected an array of real numbers.")
+        return np.asarray(found)
+
+    def _misshapen(self, method: str, found: Array, y: Array, s: Any, expected: str) -> InputError:
+        given = f"y of shape {y.shape}" + (f" and s of shape {s.shape}" if np.ndim(s) else "")
+        return InputError(f"{self.name}.{method} returned shape {found.shape} for {given}; expected {expected}")
+
+
+def chunks(count: int, n: int) -> list[slice]:
+    """Cut ``count`` rows of length ``n`` into batches that stay in the cache."""
+    size = max(4, CACHED_VALUES // n)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _copied(values: Values) -> Values:
+    """The user's code may hand back the same array at its next call."""
+    return values._replace(estimate=values.estimate.copy())
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        with np.errstate(all="ignore"):  # The search visits 0 and infinity, and results are checked anyway.
+            return function(*arguments)
+    except USER_ERRORS as error:
+        raise CodeFailure(error_line(error)) from error
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _distances(rows: Array, others: Array, weights: Array) -> Array:
+    count, size = rows.shape
+    out = np.empty(count)
+    for row in range(count):
+        sums = splat(0.0)
+        for at in range(0, size, WIDTH):
+            here, left = row * size + at, size - at
+            gap = (load_first(rows, here, left) - load_first(others, here, left)) * load_first(weights, at, left)
+            sums = fma(gap, gap, sums)
+        out[row] = total(sums)
+    return out

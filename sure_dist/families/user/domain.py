@@ -1,0 +1,104 @@
+"""The values that s may take. Our code speaks of a *position*: an index in a grid, or a real number for a range."""
+
+import math
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from sure_dist.errors import InputError
+from sure_dist.families.user.code import Code, Values, chunks
+from sure_dist.numerics.arrays import Array
+
+MAX_GRID = 10**5
+
+
+@dataclass(frozen=True)
+class Grid:
+    code: Code
+    values: tuple[Any, ...]
+
+    def tuning(self, positions: Array) -> Array:
+        return np.array(self.values, dtype=float)[positions.astype(int)]
+
+    def argument(self, position: float, rows: int) -> Any:
+        """What the user's code receives as s, for ``rows`` rows at one position."""
+        return self.values[int(position)]
+
+    def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
+        """The estimate and df of each row at its own position."""
+        estimate, df = np.empty(y.shape), np.empty(len(y))
+        for position in np.unique(positions):
+            rows = positions == position
+            estimate[rows], df[rows], _ = self.code(y[rows], self.values[int(position)])
+        return estimate, df
+
+
+@dataclass(frozen=True)
+class Range:
+    """s from ``low`` to ``high``, at positions from −∞ to ∞.
+
+    A position is the logit of s in a finite range, and its logarithm on a half-line, so that no scale is assumed.
+    The code is never called beyond the positions in ``reach``: there, the last value stands for the limit.
+    """
+
+    code: Code
+    low: float
+    high: float
+    reach: tuple[float, float] = (-math.inf, math.inf)
+
+    def tuning(self, positions: Array) -> Array:
+        low, high = self.low, self.high
+        if math.isinf(low):
+            return 2 * np.sinh(positions) if math.isinf(high) else high - np.exp(-positions)
+        if math.isinf(high):
+            return low + np.exp(positions)
+        share = (high - low) * expit(-np.abs(positions))
+        return np.where(positions < 0, low + share, high - share)
+
+    def argument(self, position: float | Array, rows: int) -> Array:
+        return np.zeros((rows, 1)) + np.reshape(self.tuning(np.clip(position, *self.reach)), (-1, 1))
+
+    def at(self, y: Array, positions: float | Array) -> Values:
+        return self.code(y, self.argument(positions, len(y)))
+
+    def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
+        estimate, df = np.empty(y.shape), np.empty(len(y))
+        for part in chunks(*y.shape):
+            estimate[part], df[part], _ = self.at(y[part], positions[part])
+        return estimate, df
+
+    def with_limits(self, y: Array) -> "Range":
+        """Approach an end as a limit if no row of ``y`` has a value there, as with s/(1 + s) at infinity."""
+
+        def furthest(side: int) -> float:
+            for position in side * np.array([math.inf, 230, 70, 35, 23]):
+                if np.isfinite(self.code.tolerant(y, self.argument(position, len(y))).df).any():
+                    return position
+            return side * math.inf
+
+        return replace(self, reach=(furthest(-1), furthest(1)))
+
+
+def domain_of(code: Code) -> Grid | Range:
+    grid, ends = code.attribute("s_grid"), code.attribute("s_range")
+    if (grid is None) == (ends is None):
+        raise InputError(f"{code.name} must have exactly one of s_range = (low, high) and s_grid = [...].")
+    if grid is not None:
+        values = _numbers(grid)
+        if not 1 <= len(values) <= MAX_GRID:
+            raise InputError(f"{code.name}.s_grid must be a list of 1 to {MAX_GRID:,} numbers, without nan.")
+        return Grid(code, values)
+    values = _numbers(ends)
+    if len(values) != 2 or not values[0] < values[1]:
+        raise InputError(f"{code.name}.s_range must be two numbers, the lower first, as in (0, np.inf).")
+    return Range(code, float(values[0]), float(values[1]))
+
+
+def _numbers(given: Any) -> tuple[Any, ...]:
+    """The items of ``given``, or none if they are not all numbers."""
+    listed = isinstance(given, list | tuple | range) or (isinstance(given, np.ndarray) and given.ndim == 1)
+    values = tuple(given[: MAX_GRID + 1]) if listed else ()
+    return values if all(isinstance(value, numbers.Real) and not math.isnan(value) for value in values) else ()

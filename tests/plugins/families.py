@@ -1,0 +1,120 @@
+"""Users' copies of built-in families, and a few that have no built-in twin."""
+
+import numpy as np
+
+
+class Shrinkage:
+    s_range = (0, np.inf)
+    smooth = True
+    linear = True
+
+    def estimate(self, y, s):
+        return y / (1 + s)
+
+    def df(self, y, s):
+        return y.shape[1] / (1 + s)
+
+
+class Share(Shrinkage):
+    """The same estimators, on a finite range that runs the other way."""
+
+    s_range = (0, 1)
+
+    def estimate(self, y, s):
+        return s * y
+
+    def df(self, y, s):
+        return s * y.shape[1]
+
+
+class NanAtInfinity(Shrinkage):
+    def estimate(self, y, s):
+        return y - s / (1 + s) * y
+
+
+class Tiny(Shrinkage):
+    """The same, with s in absurd units."""
+
+    def estimate(self, y, s):
+        return y / (1 + 1e40 * s)
+
+    def df(self, y, s):
+        return y.shape[1] / (1 + 1e40 * s)
+
+
+class WholeLine(Shrinkage):
+    s_range = (-np.inf, np.inf)
+
+    def estimate(self, y, s):
+        return y / (1 + np.exp(s))
+
+    def df(self, y, s):
+        return y.shape[1] / (1 + np.exp(s))
+
+
+class Soft:
+    s_range = (0, np.inf)
+
+    def estimate(self, y, s):
+        return y - np.clip(y, -s, s)
+
+    def df(self, y, s):
+        return (np.abs(y) > s).sum(axis=-1)
+
+
+class Garrote(Soft):
+    def estimate(self, y, s):
+        return np.where(np.abs(y) > s, y - s**2 / y, 0)
+
+    def df(self, y, s):
+        return np.where(np.abs(y) > s, 1 + s**2 / y**2, 0).sum(axis=-1)
+
+
+class Ridge(Shrinkage):
+    def __init__(self, x):
+        self.u, d, _ = np.linalg.svd(x, full_matrices=False)
+        self.d2 = d**2
+
+    def estimate(self, y, s):
+        return (y @ self.u * (self.d2 / (self.d2 + s))) @ self.u.T
+
+    def df(self, y, s):
+        return (self.d2 / (self.d2 + s)).sum(axis=-1)
+
+
+class Heteroskedastic(Shrinkage):
+    def __init__(self, sigmas):
+        self.variances = sigmas**2
+
+    def estimate(self, y, s):
+        return y / (1 + self.variances * s)
+
+    def df(self, y, s):
+        return (1 / (1 + self.variances * s)).sum(axis=-1)
+
+
+class Nested:
+    linear = True
+
+    def __init__(self, x):
+        self.q = np.linalg.qr(x)[0]
+        self.s_grid = range(x.shape[1] + 1)
+
+    def estimate(self, y, s):
+        return y @ self.q[:, :s] @ self.q[:, :s].T
+
+    def df(self, y, s):
+        return s
+
+
+class Tanh:
+    """Smooth and not linear: values below about s are shrunk most."""
+
+    s_range = (0, np.inf)
+    smooth = True
+
+    def estimate(self, y, s):
+        return y - s * np.tanh(y / s)
+
+    def df(self, y, s):
+        return (np.tanh(y / s) ** 2).sum(axis=-1)
