@@ -1,0 +1,1 @@
+"""Excess optimism beyond squared error: generalised linear models judged by Efron's Q measures."""
