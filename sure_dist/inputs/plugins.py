@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
@@ -48,6 +49,13 @@ class Plugin:
     name: str
     target: Any
     tree: ast.Module
+    files: Files
+    reference: str
+
+    @cached_property
+    def twin(self) -> "Plugin":
+        """The same source run a second time, as another worker would have it."""
+        return load_plugin(self.files, self.reference)
 
 
 def is_plugin(name: str) -> bool:
@@ -86,7 +94,7 @@ def load_plugin(files: Files, reference: str) -> Plugin:
     if name not in vars(module):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
         raise InputError(f"{file} defines no {name}. {advice(name, own)}")
-    return Plugin(name, vars(module)[name], tree)
+    return Plugin(name, vars(module)[name], tree, files, reference)
 
 
 def error_line(error: BaseException) -> str:

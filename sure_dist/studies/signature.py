@@ -55,7 +55,7 @@ class Signature:
             except ValueError:
                 default = None  # No job could spell this default, so it stays with the function.
         kind: Any = Annotated[int if number is int else Any, PlainValidator(convert)]
-        return Parameter(kind, "a parameter of your study", default, data)
+        return Parameter(kind, "your function takes it", default, data)
 
     def keywords(self, cell: Cell) -> Callable[[], dict[str, Any]]:
         """What to pass in each call. Mutable values are copied, so that no call can change them for the next."""

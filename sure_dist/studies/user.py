@@ -3,7 +3,7 @@
 import inspect
 import numbers
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,6 +13,7 @@ from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import advice
 from sure_dist.inputs.plugins import RAISING, USER_ERRORS, error_line, load_plugin, user_traceback
+from sure_dist.inputs.promises import Breach, Promise
 from sure_dist.inputs.randomness import (
     OTHER_GENERATORS,
     disturbed,
@@ -26,6 +27,8 @@ from sure_dist.numerics.keys import stream_key
 from sure_dist.studies.base import Block, Failure, Simulation, Study
 from sure_dist.studies.parameters import Cell, Parameter
 from sure_dist.studies.signature import Signature
+
+USE_RNG = f"Draw every random number from rng (in SciPy, random_state=rng), not from {OTHER_GENERATORS}."
 
 _SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 _MAX_REPEATED = 64
@@ -81,14 +84,23 @@ class Calls:
             states = global_states()
             block = self.compute(start, stop)
             if self._repeated < _MAX_REPEATED and (self.study.suspect or disturbed(states)):
-                count = min(stop - start, max(self.study.grain, min((stop - start) // 8 + 1, _MAX_REPEATED)))
+                count = min(stop - start, max(self.study.grain, min((stop - start) // 16 + 1, _MAX_REPEATED)))
                 self._repeated += count
-                if changed := differences(block, self.compute(start, start + count), start):
-                    raise InputError(unrepeatable(self.name, changed))
+                self.repeat(block, start, count)
         return block
 
-    def compute(self, start: int, stop: int) -> Block:
-        size, function = self.batch or 1, self.study.plugin.target
+    def repeat(self, block: Block, start: int, count: int) -> None:
+        """Compute the first ``count`` replications of ``block`` again, here and in a second copy of the file."""
+        for plugin in (self.study.plugin, self.study.plugin.twin):
+            if changed := _differences(block, self.compute(start, start + count, plugin.target), start):
+                raise Breach(
+                    Promise.REPEATABLE,
+                    f"{self.name} gave other values of {', '.join(changed)} when a replication was computed again, so "
+                    f"its results could not be reproduced. {USE_RNG} Keep nothing between calls, and return no times.",
+                )
+
+    def compute(self, start: int, stop: int, function: Callable[..., Any] | None = None) -> Block:
+        size, function = self.batch or 1, function or self.study.plugin.target
         first, last = int(start) // size, -(-int(stop) // size)
         convert = self._numbers if self.batch is None else self._arrays
         rows, succeeded, failures = [], [], {}
@@ -154,24 +166,15 @@ class Calls:
         return array.astype(float) if type(array) is np.ndarray else np.ma.filled(array.astype(float), np.nan)
 
 
-def differences(block: Block, again: Block, start: int, offset: int = 0) -> list[str]:
-    """The variables in which ``again``, which begins ``offset`` replications into ``block``, differs from it."""
+def _differences(block: Block, again: Block, start: int) -> list[str]:
+    """The variables in which ``again`` differs from the beginning of ``block``, where neither failed."""
+    failed = [number - start for number in (*block.failures, *again.failures)]
     changed = []
     for name in block.values.keys() & again.values.keys():
-        new = again.values[name]
-        failed = [number - start - offset for number in (*block.failures, *again.failures)]
-        both = ~np.isin(np.arange(len(new)), failed)
-        if not np.array_equal(block.values[name][offset : offset + len(new)][both], new[both], equal_nan=True):
+        both = np.setdiff1d(np.arange(len(again.values[name])), failed).astype(int)
+        if not np.array_equal(block.values[name][both], again.values[name][both], equal_nan=True):
             changed.append(name)
     return sorted(changed)
-
-
-def unrepeatable(function: str, changed: Sequence[str]) -> str:
-    return (
-        f"{function} gave different values of {', '.join(changed)} when a replication was computed again, so its "
-        "results could not be reproduced. Draw every random number from rng (rng.normal(), or random_state=rng in "
-        f"SciPy), not from {OTHER_GENERATORS}. Keep nothing between calls, and return no clock times."
-    )
 
 
 def _brief(value: Any) -> str:

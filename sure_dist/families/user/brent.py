@@ -40,7 +40,7 @@ def refine(value: Callable[[Integers, Array], Array], positions: Array, values: 
 def _propose(state: Array, active: Integers, turn: int) -> tuple[Integers, Array]:
     """The brackets that are still open, and the next t to try in each.
 
-    A row of ``state`` holds the bracket, the best three points and their values, the last two steps and the first width.
+    A row of ``state`` is the bracket, the best three points, their values, the last two steps and the first width.
     """
     still, trials, count = np.empty_like(active), np.empty(len(active)), 0
     for at in active:
@@ -48,7 +48,7 @@ def _propose(state: Array, active: Integers, turn: int) -> tuple[Integers, Array
         tolerance, far = _TOLERANCE * width, (low if x - low > high - x else high) - x
         if abs(far) <= 2 * tolerance:
             continue
-        if x == low or x == high:  # noqa: SIM109
+        if not low < x < high:
             step = far * min(_GOLDEN, max(abs(far) / width, 0.01))  # Close in on the end, faster each time.
         else:
             r, q = (x - w) * (fx - fv), (x - v) * (fx - fw)
@@ -72,7 +72,7 @@ def _learn(state: Array, active: Integers, trials: Array, values: Array) -> None
     for index in range(len(active)):
         row, u, fu = state[active[index]], trials[index], values[index]
         low, high, x, w, v, fx, fw, fv = row[:8]
-        at_end = x == low or x == high  # noqa: SIM109
+        at_end = not low < x < high
         if fu < fx - (_ROUNDING * abs(fx) if at_end else 0.0):  # Rounding alone must not pull a minimum off an end.
             row[0 if u > x else 1] = x
             if w == x:

@@ -11,6 +11,7 @@ from sure_dist.errors import InputError, ParameterError, SureDistError
 from sure_dist.families.base import Problem
 from sure_dist.inputs.names import advice
 from sure_dist.inputs.plugins import USER_ERRORS, Plugin, error_line, user_traceback
+from sure_dist.inputs.promises import Breach, Promise
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
@@ -51,8 +52,8 @@ class Code:
                 f"{self.name} lacks {' and '.join(missing)}. A family is a class with the methods "
                 "estimate(self, y, s) and df(self, y, s), and either s_range = (low, high) or s_grid = [...]."
             )
-        self._asked = self._asks()
-        if self._asked.get("x") is inspect.Parameter.empty and problem.design is None and problem.n > MAX_IDENTITY:
+        self.asked = self._asks()
+        if self.asked.get("x") is inspect.Parameter.empty and problem.design is None and problem.n > MAX_IDENTITY:
             message = (
                 f"{self.name} asks for x, which without a design is the identity: the limit is n = {MAX_IDENTITY}."
             )
@@ -62,7 +63,7 @@ class Code:
     def scale(self) -> Array:
         """From whitened values to the user's. Only a family that asks for ``sigmas`` sees unequal variances."""
         problem = self._problem
-        unequal = "sigmas" in self._asked and problem.sigmas is not None
+        unequal = "sigmas" in self.asked and problem.sigmas is not None
         return np.array(problem.sigmas) if unequal else np.full(problem.n, float(problem.sigma))
 
     @cached_property
@@ -70,7 +71,7 @@ class Code:
         if not inspect.isclass(self._target):
             return self._target
         offered = {"n": self._problem.n, "sigma": self._problem.sigma, "sigmas": self.scale.copy()}
-        arguments = {name: self._design() if name == "x" else offered[name] for name in self._asked}
+        arguments = {name: self._design() if name == "x" else offered[name] for name in self.asked}
         return _guarded(lambda: self._target(**arguments))
 
     def attribute(self, name: str) -> Any:
@@ -110,10 +111,11 @@ class Code:
             parts = [_copied(self.tolerant(y[half], s[half] if np.ndim(s) else s)) for half in halves]
             values = Values(*map(np.concatenate, zip(*parts, strict=True)))
             if np.isfinite(values.df).all():
-                raise InputError(
+                raise Breach(
+                    Promise.ROWS,
                     f"{self.name} works on single rows, but not on a batch. y has a row for each data set. With "
                     "s_range, s is a column with a value for each row; with s_grid, it is one number.\n"
-                    f"{failure.traceback or failure.line}"
+                    f"{failure.traceback or failure.line}",
                 ) from None
             return values
 
@@ -138,10 +140,16 @@ class Code:
         design = self._problem.design
         if design is not None:
             return design.matrix * (self.scale / self._problem.sigma)[:, None]
-        return np.eye(self._problem.n) if self._asked["x"] is inspect.Parameter.empty else self._asked["x"]
+        return np.eye(self._problem.n) if self.asked["x"] is inspect.Parameter.empty else self.asked["x"]
 
     def _result(self, method: str, y: Array, s: Any) -> Array:
-        found = _guarded(getattr(self.instance, method), _read_only(y), _read_only(s) if np.ndim(s) else s)
+        try:
+            found = _guarded(getattr(self.instance, method), _read_only(y), _read_only(s) if np.ndim(s) else s)
+        except CodeFailure as failure:
+            if isinstance(failure.__cause__, ValueError) and "read-only" in failure.line:
+                message = f"{self.name}.{method} writes into y or s. Work on a copy.\n{failure.traceback}"
+                raise Breach(Promise.UNCHANGED, message) from None
+            raise
         if not isinstance(found, np.ndarray):
             found = _guarded(np.asarray, found)
         if found.dtype.kind not in "biuf":

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.errors import InputError
 from sure_dist.families.base import Family, Fit, Problem
 from sure_dist.families.user import contract
 from sure_dist.families.user.code import CACHED_VALUES, Code, chunks
@@ -16,6 +16,8 @@ from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.stein import stein_term
 from sure_dist.families.user.survey import survey
 from sure_dist.inputs.plugins import Plugin
+from sure_dist.inputs.promises import Breach, Promise
+from sure_dist.inputs.randomness import names_other_generators
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
@@ -44,7 +46,7 @@ class UserFamily(Family):
 
     def __init__(self, problem: Problem, plugin: Plugin, typical: Callable[[], Array]) -> None:
         super().__init__(problem)
-        self.code, self._typical = Code(plugin, problem), typical
+        self.plugin, self.code, self._typical = plugin, Code(plugin, problem), typical
 
     @cached_property
     def linear(self) -> bool:  # type: ignore[override]
@@ -63,7 +65,8 @@ class UserFamily(Family):
             self.code(y := rows, domain.argument(0, count))  # It fails for all data, so let it say why.
         if isinstance(domain, Grid):
             return Pilot(y, domain, np.unique(np.linspace(0, len(domain.values) - 1, 7).round()), None)
-        contract.repeatable(domain, y, np.zeros(1))  # A survey of noise would take long, and mean nothing.
+        rules = contract.rules_of(domain, np.zeros(1))  # A survey of noise would take long, and mean nothing.
+        contract.repeatable(self.code.name, y / self.code.scale, rules, rules)
         domain = domain.with_limits(y)
         plan = survey(domain, y)
         return Pilot(y, domain, plan.knots[np.unique(np.linspace(1, len(plan.knots) - 2, 7).astype(int))], plan)
@@ -72,12 +75,21 @@ class UserFamily(Family):
     def domain(self) -> Grid | Range:
         """The domain, once the family has been seen to keep its contract."""
         y, domain, positions, plan = self.pilot
-        for promise in (contract.repeatable, contract.batch_equals_rows, contract.linear_if_declared):
-            promise(domain, y, positions)
+        name, y, rules = self.code.name, y / self.code.scale, contract.rules_of(domain, positions)
+        contract.repeatable(name, y, rules, rules)
+        if names_other_generators(self.plugin.tree):
+            contract.repeatable(name, y, rules, contract.rules_of(self.twin(), positions))
+        contract.batch_equals_rows(name, y, rules)
+        if self.linear:
+            contract.linear(name, y, rules)
         if self.code.flag("smooth") and (plan is None or plan.jumps):
             reason = "it has a grid, not an s_range" if plan is None else "its estimate or df jumps as s changes"
-            raise InputError(f"{self.code.name} says smooth = True, but {reason}. Remove that line.")
+            raise Breach(Promise.SMOOTH, f"{name} says smooth = True, but {reason}. Remove that line.")
         return domain
+
+    def twin(self) -> Grid | Range:
+        """The domain of a second copy of the user's file and object, as another worker would have it."""
+        return replace(self.pilot.domain, code=Code(self.plugin.twin, self.problem))
 
     def tune(self, y: Array) -> Fit:
         data = y * self.code.scale
@@ -95,7 +107,7 @@ class UserFamily(Family):
     def oracle(self, centre: Array, noise: Noise) -> Array:
         """The s of least mean loss on a fixed, balanced sample of the noise. Draws that fail are left out."""
         domain, plan, scale = self.domain, self.pilot.plan, self.code.scale
-        y = (centre + _balanced(noise, self.problem.n, noise.gaussian or self.linear)) * scale
+        y = (centre + _balanced(noise, self.problem.n, self.linear)) * scale
         batches = [rows for part in chunks(*y.shape) if len(rows := self._working(domain, y[part]))]
         truth = np.tile(centre * scale, (max(map(len, batches), default=0), 1))
 
@@ -152,10 +164,11 @@ class UserFamily(Family):
         return y[np.isfinite(self.code.tolerant(y, domain.argument(0, len(y))).df)]
 
 
-def _balanced(noise: Noise, n: int, unit_variance: bool) -> Array:
+def _balanced(noise: Noise, n: int, linear: bool) -> Array:
     """Rows of noise in a Latin hypercube, each followed by its negative: every column samples the whole law evenly.
 
-    With ``unit_variance`` the first two moments of a column are exact, and so is the risk of a diagonal linear rule.
+    Columns get variance 1 exactly, which makes the risk of a diagonal linear rule exact, unless that would distort
+    tails that matter: those of a heavy-tailed law, or of a short column.
     """
     half = min(max(2**17 // n, min(128, 2**22 // n), 1), 4096)
     key, rows = stream_key("oracle"), np.arange(half)
@@ -163,6 +176,6 @@ def _balanced(noise: Noise, n: int, unit_variance: bool) -> Array:
     sample = values[np.argsort(np.abs(values), kind="stable")].reshape(half, n)
     for axis in (1, 0):
         sample = np.take_along_axis(sample, uniforms(key, rows, n, 1 + axis).argsort(axis=axis), axis=axis)
-    if unit_variance:
+    if linear or (noise.gaussian and half >= 128):
         sample /= np.sqrt(np.mean(sample**2, axis=0))
     return np.stack([sample, -sample], axis=1).reshape(-1, n)

@@ -34,7 +34,7 @@ class ExcessOptimism(Study):
         self._model_of = lru_cache(maxsize=2)(lambda data: Model(dict(zip(_DATA, data, strict=True)), self._matrix))
 
     def check(self, cell: Cell) -> None:
-        self._family(cell)
+        self.family(cell)
 
     def unused(self, cell: Cell) -> set[str]:
         generated = cell["design"] != "identity"
@@ -52,7 +52,7 @@ class ExcessOptimism(Study):
     def cost(self, cell: Cell) -> float | None:
         if is_plugin(cell["family"]):
             return None
-        model, family = self._model(cell), self._family(cell)
+        model, family = self.model(cell), self.family(cell)
         in_full = family.cost() + model.n * (2e-9 + (4e-11 * model.p if model.problem.design else 0))
         replication = 3e-7 + 4 * (family.cost() if model.noise.gaussian else in_full)
         draw = in_full if cell["bootstrap"] == "residual" else family.gaussian_cost()
@@ -63,19 +63,19 @@ class ExcessOptimism(Study):
             return Theory()
         from sure_dist.studies.excess_optimism.known import known_values
 
-        return known_values(cell, self._model(cell), self._family(cell))
+        return known_values(cell, self.model(cell), self.family(cell))
 
     def simulation(self, cell: Cell, seed: int) -> Simulation:
-        model = self._model(cell)
+        model = self.model(cell)
         label = (self.name, seed, self.data(cell) | model.file_contents())
-        set_up = partial(Replications, cell, model, self._family(cell), label)
+        set_up = partial(Replications, cell, model, self.family(cell), label)
         return Batches(set_up, model.n, cell["bootstrap_draws"]) if is_plugin(cell["family"]) else set_up()
 
-    def _model(self, cell: Cell) -> Model:
+    def model(self, cell: Cell) -> Model:
         return self._model_of(tuple(cell[name] for name in _DATA))
 
-    def _family(self, cell: Cell) -> Family:
-        model, kind = self._model(cell), self._class(cell["family"])
+    def family(self, cell: Cell) -> Family:
+        model, kind = self.model(cell), self._class(cell["family"])
         if kind is UserFamily:
             return UserFamily(model.problem, self._plugin(cell["family"]), lambda: model.mean)
         return kind(model.problem, **{name: cell[name] for name in kind.options if cell[name] is not None})

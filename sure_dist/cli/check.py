@@ -1,0 +1,22 @@
+"""``sure-dist check``."""
+
+import click
+
+
+@click.command("check")
+@click.argument("name", metavar="FILE.py:NAME")
+@click.option(
+    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A parameter to run with, as a TOML value."
+)
+def check(name: str, assignments: tuple[str, ...]) -> None:
+    """Check your own family or study against its contract.
+
+    Exits 1 if a check fails. The name of a built-in family works too.
+    """
+    from sure_dist import checks
+    from sure_dist.engine.settings import parse_assignment
+
+    report = checks.check(name, dict(map(parse_assignment, assignments)))
+    click.echo(report)
+    if not report.passed:
+        raise click.exceptions.Exit(1)
