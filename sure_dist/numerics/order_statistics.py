@@ -33,7 +33,9 @@ def draw_depths(stream: Stream, depth: Lanes, left: int, depths: Array, count: i
     """Fill ``count`` lines with the depths that follow ``depth``, when ``left`` normals lie beyond it."""
     for line in range(count):
         unit, stream = uniform(stream)
-        depth = fma(log(unit), -1 / (left - line), depth)
+        store(depths, line * WIDTH, unit)
+    for line in range(count):
+        depth = fma(log(load(depths, line * WIDTH)), -1 / (left - line), depth)
         store(depths, line * WIDTH, depth)
     return depth, stream
 
@@ -51,10 +53,20 @@ def store_sizes(table: Array, depths: Array, count: int, scale: float, sizes: Ar
             depth, at = load(depths, line * WIDTH), (start + line) * WIDTH
             if not any_lane(depth < 2 * edge):
                 break
-            position, size = fma(depth, 2 / edge, -3.0), splat(table[np.uint64(octave), 0])
-            for term in range(1, _TERMS):
-                size = fma(size, position, table[np.uint64(octave), np.uint64(term)])
+            size = _polynomial(fma(depth, 2 / edge, -3.0), table, np.uint64(octave))
             store(sizes, at, select(depth >= edge, abs(size) * scale, load(sizes, at)))
         octave, edge = octave + 1, edge * 2
         while first < count and not any_lane(load(depths, first * WIDTH) >= edge):
             first += 1
+
+
+@inline
+def _polynomial(x: Lanes, table: Array, row: np.uint64) -> Lanes:
+    """Horner's rule in x⁴, as four chains that the processor can run side by side. The highest term comes first."""
+    square = x * x
+    fourth = square * square
+    a, b, c, d = splat(table[row, 0]), splat(table[row, 1]), splat(table[row, 2]), splat(table[row, 3])
+    for term in range(4, _TERMS, 4):
+        a, b = fma(a, fourth, table[row, term]), fma(b, fourth, table[row, term + 1])
+        c, d = fma(c, fourth, table[row, term + 2]), fma(d, fourth, table[row, term + 3])
+    return fma(fma(a, x, b), square, fma(c, x, d))

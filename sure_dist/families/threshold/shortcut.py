@@ -10,7 +10,7 @@ import numpy as np
 
 from sure_dist.families.base import Draws
 from sure_dist.families.threshold.formulas import best_of_sorted, estimate_and_df
-from sure_dist.families.threshold.stopping import FAILURE, Pauses, plan_pauses, safe_gap
+from sure_dist.families.threshold.stopping import Pauses, gap_memory, may_stop, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
@@ -19,7 +19,6 @@ from sure_dist.numerics.lanes import (
     Lanes,
     any_lane,
     fma,
-    lane,
     lane_numbers,
     load,
     minimum,
@@ -33,11 +32,11 @@ from sure_dist.numerics.sorting import BLOCK, merge_blocks, sort_blocks
 from sure_dist.numerics.streams import Stream, normal_pair, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
-_FEW_NULLS = 96  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
-_ALWAYS = 512  # Up to this many coordinates, the network beats the plain search even if no zeros are saved.
+_FEW_NULLS = 160  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
+_ALWAYS = 1024  # Up to this many coordinates, the network beats the plain search even if no zeros are saved.
 _MOST = 2**17  # Coordinates drawn in full, at most, which bounds the memory.
 _ROOM = 4096  # Nulls that the first attempt has room for.
-_LEVELS = 128  # Safe gaps are remembered for this many counts of high coordinates.
+_ROUNDING = 1e-6  # Far more than the rounding in a value of SURE.
 
 
 def suits(centres: Array, garrote: bool) -> Flags:
@@ -47,18 +46,11 @@ def suits(centres: Array, garrote: bool) -> Flags:
 
 
 def draw(
-    centres: Array,
-    anchors: Array,
-    variance: float,
-    garrote: bool,
-    key: Key,
-    replications: Integers,
-    draws: int,
-    failure: float = FAILURE,
+    centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
 ) -> Draws:
     """Tune on ``draws`` Gaussian draws about each centre, with the control variate at its anchor."""
     nulls, out, room = _null_counts(centres, garrote), np.empty((3, len(centres), draws)), _ROOM
-    pauses = plan_pauses(centres.shape[1], nulls, variance, failure)
+    pauses = plan_pauses(centres.shape[1], nulls, variance)
     arguments = (centres, nulls, anchors, float(variance), garrote, pauses, size_table(), key, replications, out)
     row = 0
     while (row := _draw(*arguments, row, room)) < len(centres):
@@ -95,10 +87,7 @@ def _draw(
         lines, null_lines = others + BLOCK, min(nulls, room) + BLOCK
         means, noise, sizes = np.empty(lines), aligned_lines(lines), aligned_lines(lines)
         null_sizes, merged = aligned_lines(null_lines), aligned_lines(lines + null_lines)
-        gaps = np.empty(len(pauses.ranks) * (_LEVELS + 1) if nulls else 0)
-        for i in range(len(gaps)):
-            gaps[i] = 0.0
-        found = 0
+        gaps, found = gap_memory(pauses, others if nulls else 0), 0
         for i in range(n):
             means[found] = centres[row, i]
             found += nulls == 0 or centres[row, i] != 0
@@ -108,11 +97,11 @@ def _draw(
             candidates, count, floor, drawn = sizes, others, splat(0.0), 0
             if nulls:
                 work = (sizes, null_sizes, merged, gaps)
-                drawn = _draw_nulls(stream, pauses, row, nulls, others, anchor, scale, table, room, work)
+                drawn, live = _draw_nulls(stream, pauses, row, nulls, others, anchor, scale, table, room, work)
                 if not drawn:
                     return row
-                floor = load(null_sizes, (drawn - 1) * WIDTH) if drawn < nulls else floor
-                candidates, count = merged, _merge(sizes, others, null_sizes, drawn, floor, merged)
+                floor = load(null_sizes, (live - 1) * WIDTH) if live < nulls else floor
+                candidates, count = merged, _merge(sizes, others, null_sizes, live, floor, merged)
             threshold = best_of_sorted(candidates, count, floor, garrote, merged)
             term, df = _terms(means, noise, others, null_sizes, drawn, threshold, anchor, variance, garrote)
             store_first(out, row * draws + at, draws - at, threshold)
@@ -154,11 +143,15 @@ def _draw_nulls(
     table: Array,
     room: int,
     work: tuple[Array, Array, Array, Array],
-) -> int:
-    """Draw nulls until each lane may stop and is past the anchor. Returns their number, or 0 if there is no room."""
+) -> tuple[int, int]:
+    """Draw nulls until each lane may stop and is past the anchor.
+
+    Returns their number, or 0 if there is no room, and how many of them reach every threshold that may be the best.
+    SURE is counted here from that of keeping nothing.
+    """
     sizes, null_sizes, depths, gaps = work
-    depth, squares, least, running = splat(0.0), splat(0.0), splat(np.inf), splat(1.0)
-    drawn, level_width = 0, others // _LEVELS + 1
+    depth, squares, least, change, kept = splat(0.0), splat(0.0), splat(np.inf), splat(0.0), splat(0.0)
+    drawn, live = 0, 0
     for pause in range(len(pauses.ranks)):
         rank = min(pauses.ranks[pause], nulls)
         if rank > room:
@@ -166,42 +159,40 @@ def _draw_nulls(
         depth, stream = draw_depths(stream, depth, nulls - drawn, depths, rank - drawn)
         store_sizes(table, depths, rank - drawn, scale, null_sizes, drawn)
         if rank == nulls:
-            return nulls
+            return nulls, nulls
+        last, sure, lowest = splat(0.0), splat(0.0), splat(np.inf)
         for line in range(drawn, rank):
-            size = load(null_sizes, line * WIDTH)
-            squares = fma(size, size, squares)
-        drawn, last = rank, load(null_sizes, (rank - 1) * WIDTH)
-        change, high = _others_at(sizes, others, last, pauses.floors[row, pause], 100 * scale)
-        sure = fma(last * last, float(rank), 2.0 * (rank - 1)) - squares + change
-        least = minimum(sure, least)
-        for i in range(WIDTH):
-            if lane(running, i):
-                level = (int(lane(high, i)) + level_width - 1) // level_width
-                slot = pause * (_LEVELS + 1) + level
-                if gaps[slot] == 0:
-                    gaps[slot] = safe_gap(pauses, row, pause, nulls, float(level * level_width), float(others))
-                if lane(sure - least, i) < gaps[slot]:
-                    break
-                running = select(lane_numbers() == i, 0.0, running)
-        if not any_lane((running > 0.0) | (last > anchor)):
-            return drawn
-    return 0
+            last = load(null_sizes, line * WIDTH)
+            square = last * last
+            sure, squares = fma(square + 2.0, float(line), -squares), squares + square
+            lowest = minimum(sure, lowest)
+        # Since the last pause, the others' share of SURE has only fallen, but for a jump of 2 as each was passed.
+        drawn, change_before, kept_before = rank, change, kept
+        change, kept, high = _others_at(sizes, others, last, pauses.floors[row, pause], 100 * scale)
+        sure, jumps = sure + change, 2.0 * (kept - kept_before)
+        least = minimum(minimum(sure, lowest + change_before + jumps), least)
+        if any_lane(lowest + change - jumps < least + _ROUNDING):
+            live = rank
+        elif not any_lane(last > anchor) and may_stop(pauses, row, pause, nulls, others, high, sure - least, gaps):
+            return drawn, live
+    return 0, 0
 
 
 @inline
-def _others_at(sizes: Array, count: int, threshold: Lanes, floor: float, ceiling: float) -> tuple[Lanes, Lanes]:
-    """What the sorted ``sizes`` add to SURE at ``threshold``, up to a constant, and how many exceed ``floor``.
+def _others_at(sizes: Array, count: int, threshold: Lanes, floor: float, ceiling: float) -> tuple[Lanes, Lanes, Lanes]:
+    """What keeping the sorted ``sizes`` above ``threshold`` adds to SURE, their number, and that above ``floor``.
 
-    No null reaches ``ceiling``, so capping the sizes there changes only the constant, and keeps the sum accurate.
+    No null reaches ``ceiling``, so capping the sizes there changes only a constant, and keeps the sum accurate.
     """
-    change, high, square, lowest = splat(0.0), splat(0.0), fma(threshold, threshold, 2.0), minimum(threshold, floor)
+    change, kept, high = splat(0.0), splat(0.0), splat(0.0)
+    square, lowest = fma(threshold, threshold, 2.0), minimum(threshold, floor)
     for line in range(count):
         size = minimum(load(sizes, line * WIDTH), ceiling)
         if not any_lane(size > lowest):
             break
         change = select(size > threshold, change + fma(-size, size, square), change)
-        high = select(size > floor, high + 1.0, high)
-    return change, high
+        kept, high = select(size > threshold, kept + 1.0, kept), select(size > floor, high + 1.0, high)
+    return change, kept, high
 
 
 @inline

@@ -14,12 +14,13 @@ from scipy import special
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, fma, lane, load, maximum, select, splat
+from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, lane, load, maximum, select, splat
 
 FAILURE = 1e-9
 """The chance, at most, that a draw stops before it has seen its best threshold."""
 
 _STRIDE = 32
+_LEVELS = 128  # Counts of high coordinates are rounded up to one of this many values.
 _SHARES = np.arange(1, WIDTH + 1) / (WIDTH + 1)
 
 
@@ -36,27 +37,49 @@ class Pauses(NamedTuple):
     surprise: float
 
 
-def plan_pauses(n: int, nulls: Integers, variance: float, failure: float) -> Pauses:
+def plan_pauses(n: int, nulls: Integers, variance: float) -> Pauses:
     """The pauses for centres of length ``n`` that have these numbers of zeros."""
-    ranks, fewest, most, surprise = _bands(n, failure)
+    ranks, fewest, most, surprise = _bands(n)
     low, high = (-special.ndtri(np.minimum(mean / np.maximum(nulls, 1)[:, None], 1) / 2) for mean in (most, fewest))
     slopes = variance * high * special.erfcx(high / math.sqrt(2)) * math.sqrt(math.pi / 2)
     return Pauses(ranks, math.sqrt(variance) * low, slopes, surprise)
 
 
 @lru_cache(maxsize=64)
-def _bands(n: int, failure: float) -> tuple[Integers, Array, Array, float]:
+def _bands(n: int) -> tuple[Integers, Array, Array, float]:
     """For each rank j, the two means λ at which Chernoff's bound on a binomial count of j, e^(j-λ)(λ/j)^j, is small.
 
-    Half of ``failure`` is shared among the walks, and half among the two sides of these bands.
+    Half of ``FAILURE`` is shared among the walks, and half among the two sides of these bands.
     """
     listed = [_STRIDE]
     while listed[-1] <= n:
         listed.append(listed[-1] + _STRIDE * (1 + listed[-1] // (16 * _STRIDE)))
-    ranks, surprise = np.array(listed), math.log(2 * len(listed) / failure)
+    ranks, surprise = np.array(listed), math.log(2 * len(listed) / FAILURE)
     argument = -np.exp(-1 - (surprise + math.log(2)) / ranks)
     fewest, most = (-ranks * special.lambertw(argument, branch).real for branch in (0, -1))
     return ranks, fewest, most, surprise
+
+
+@inline
+def gap_memory(pauses: Pauses, others: int) -> Array:
+    """Where ``may_stop`` remembers the safe gaps of one centre."""
+    return np.zeros((len(pauses.ranks), min(others, _LEVELS) + 1))
+
+
+@inline
+def may_stop(
+    pauses: Pauses, row: int, pause: int, nulls: int, others: int, high: Lanes, gap: Lanes, memory: Array
+) -> bool:
+    """Whether in every lane ``gap``, the height of SURE above a value that it took earlier, is a safe one."""
+    width = others // _LEVELS + 1
+    # The gap for no high coordinates is the least, and most pauses fail on it. The lanes' own come after it.
+    for i in range(-1, WIDTH):
+        level = 0 if i < 0 else (int(lane(high, i)) + width - 1) // width
+        if memory[pause, level] == 0:
+            memory[pause, level] = safe_gap(pauses, row, pause, nulls, float(level * width), float(others))
+        if any_lane((gap < memory[pause, level]) & (high > (level - 1.0) * width)):
+            return False
+    return True
 
 
 @inline
