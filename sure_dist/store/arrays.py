@@ -1,0 +1,129 @@
+"""The Zarr arrays: a view of the journal that plain ``xarray.open_zarr`` reads.
+
+The view is rebuilt whole. Its metadata are removed first and written last, so a crash leaves a store that does not
+open rather than one with misplaced numbers. A seal then records the journal it shows and every file's checksum.
+"""
+
+import json
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sure_dist.store.blocks import checksum, digest
+from sure_dist.store.grid import tile_shape, tiles
+from sure_dist.store.journal import Journal
+from sure_dist.store.location import JOURNAL
+from sure_dist.store.names import PENDING, REPLICATION, STATUS, check_names
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+CHUNK_VALUES = 2**17
+SEAL = f"{JOURNAL}/seal.jsonl"
+
+_METADATA = "zarr.json"
+
+
+def write_arrays(journal: Journal) -> None:
+    from sure_dist.store.dataset import journal_dataset
+
+    dataset, location = journal_dataset(journal), journal.location
+    check_names([*journal.grid.axes, *journal.grid.latest.formulas], journal.variables)
+    shape = dataset[STATUS].shape
+    chunk = tile_shape(shape, CHUNK_VALUES)
+    metadata = _metadata(dataset, chunk)
+    cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
+
+    def write(files: dict[str, bytes]) -> dict[str, int]:
+        for name, content in files.items():
+            location.write(name, content, durable=False)
+        return {name: checksum(content) for name, content in files.items()}
+
+    def write_tile(tile: tuple[slice, ...]) -> dict[str, int]:
+        found = journal.read(np.ravel(cells[tile[:-1]]).tolist(), tile[-1].start, tile[-1].stop)
+        key = "/".join(str(part.start // size) for part, size in zip(tile, chunk, strict=True))
+        written: dict[str, int] = {}
+        for name, values in (found.variables | {STATUS: found.status}).items():
+            if name != STATUS or (values != PENDING).any():
+                written |= write({f"{name}/c/{key}": _encode(values, tile, chunk)})
+        return written
+
+    names = [str(name) for name in dataset.variables]
+    location.delete(SEAL)
+    for name in [_METADATA, *(f"{name}/{_METADATA}" for name in names), *names]:
+        location.delete(name)
+    checksums: dict[str, int] = {}
+    for written in journal.each(write_tile, tiles(shape, chunk)):
+        checksums |= written
+    checksums |= write(metadata)
+    body = json.dumps({"journal": _fingerprint(journal), "files": checksums}).encode()
+    location.write(SEAL, json.dumps(digest(body)).encode(), b"\n", body, durable=False)
+
+
+def arrays_are_current(journal: Journal) -> bool:
+    """Whether the arrays were last built, to the end, from what the journal now holds."""
+    return _seal(journal).get("journal") == _fingerprint(journal)
+
+
+def damaged_arrays(journal: Journal) -> list[str]:
+    """The files of the view that are no longer as they were written."""
+    files = _seal(journal).get("files", {})
+    found = journal.each(lambda name: checksum(journal.location.read(name)), files)
+    return [name for name, value in zip(files, found, strict=True) if files[name] != value]
+
+
+def _seal(journal: Journal) -> dict[str, Any]:
+    stated, _, body = journal.location.read(SEAL).partition(b"\n")
+    return json.loads(body) if stated == json.dumps(digest(body)).encode() else {}
+
+
+def _fingerprint(journal: Journal) -> str:
+    """Of what the journal holds, not of its files: a task that ran twice may add a block that changes nothing."""
+    gaps = [
+        (journal.missing(cell, wanted), [failed[:2] for failed in journal.failures(cell, wanted)])
+        for cell, wanted in enumerate(journal.grid.wanted.tolist())
+    ]
+    return digest(json.dumps([list(journal.requests.found), gaps]).encode())
+
+
+def _encode(values: np.ndarray, tile: tuple[slice, ...], chunk: tuple[int, ...]) -> bytes:
+    """Zarr's "bytes" codec and then its "crc32c" codec. A chunk at an edge is padded to the full shape."""
+    values = values.reshape([part.stop - part.start for part in tile])
+    if values.shape != chunk:
+        values = np.pad(values, [(0, full - size) for full, size in zip(chunk, values.shape, strict=True)])
+    content = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return b"".join([content.data, checksum(content).to_bytes(4, "little")])
+
+
+def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]:
+    """Every file but the chunks of results, the root's consolidated metadata last."""
+    import zarr
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+
+    files: dict[str, Any] = {}
+    memory = zarr.storage.MemoryStore(files)
+    others = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
+    root = zarr.create_group(memory, zarr_format=3, attributes=dataset.attrs | {"coordinates": others})
+    for name, variable in dataset.variables.items():
+        results = name == STATUS or name in dataset.data_vars
+        array = root.create_array(
+            str(name),
+            shape=variable.shape,
+            dtype=variable.dtype if variable.dtype.kind in "bif" else str,
+            chunks=chunk if results else variable.shape,
+            compressors=[ZstdCodec(level=1), Crc32cCodec()] if name == REPLICATION else [Crc32cCodec()],
+            fill_value=np.nan if variable.dtype.kind == "f" else None,
+            dimension_names=list(map(str, variable.dims)),
+            attributes=variable.attrs,
+        )
+        if not results:
+            array[...] = variable.values
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+        zarr.consolidate_metadata(memory)
+    root_metadata = files.pop(_METADATA).to_bytes()
+    # As a group of its own, the journal is passed over without a warning by readers that list the store.
+    group = json.dumps({"zarr_format": 3, "node_type": "group"}).encode()
+    contents = {name: buffer.to_bytes() for name, buffer in files.items()}
+    return contents | {f"{JOURNAL}/{_METADATA}": group, _METADATA: root_metadata}

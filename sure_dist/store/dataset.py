@@ -1,0 +1,116 @@
+"""A journal as an xarray Dataset, read lazily. The Zarr arrays are this Dataset, written out."""
+
+import json
+import threading
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from sure_dist.store.journal import Journal, Values
+from sure_dist.store.names import REPLICATION, STATUS, labels
+from sure_dist.store.requests import FORMAT_VERSION
+
+MAX_NUMBERED = 10**7
+"""With more replications than this, their dimension has no coordinate, which xarray would hold in memory."""
+
+
+def journal_dataset(journal: Journal) -> xr.Dataset:
+    """Reading is quickest a tile at a time, with every variable of one tile before the next."""
+    grid, reader = journal.grid, _Reader(journal)
+    dimensions = (*grid.axes, REPLICATION)
+
+    def lazy(name: str, description: str) -> xr.Variable:
+        values = indexing.LazilyIndexedArray(_LazyVariable(reader, name))
+        return xr.Variable(dimensions, values, {"description": description or f"{name}, as the study returned it"})
+
+    coordinates: dict[str, Any] = {name: (name, labels(values)) for name, values in grid.axes.items()}
+    if grid.replications <= MAX_NUMBERED:
+        coordinates[REPLICATION] = (REPLICATION, range(grid.replications))
+    for name, formula in grid.latest.formulas.items():
+        values = xr.Variable(tuple(grid.axes), grid.by_cell[name].astype(float).reshape(grid.shape))
+        coordinates[name] = (*_without_constant_dimensions(values), {"formula": formula})
+    coordinates[STATUS] = lazy(STATUS, "0 not computed yet, 1 done, 2 failed, 3 not asked for")
+    variables = {name: lazy(name, description) for name, description in journal.variables.items()}
+    return xr.Dataset(variables, coordinates, _attributes(journal))
+
+
+def _attributes(journal: Journal) -> dict[str, Any]:
+    """What is not a plain number or text is JSON text, so that the Dataset can also be saved as netCDF."""
+    grid, request = journal.grid, journal.grid.latest
+    theory: dict[str, dict[str, list[float | None]]] = {"exact": {}, "bound": {}}
+    for cell in sorted(journal.entries):
+        for entry in journal.entries[cell]:
+            for kind, known in entry.segment.theory.items():
+                for name, value in known.items():
+                    if name not in theory[kind]:
+                        theory[kind][name] = [None] * grid.size
+                    theory[kind][name][cell] = value
+    structured = theory | {
+        "job": request.job,
+        "versions": request.versions,
+        "files": {name: sha for stored in journal.requests.found.values() for name, sha in stored.files.items()},
+        "axes": grid.axes,
+        "fixed_parameters": request.fixed,
+        "cell_parameters": {name: values.tolist() for name, values in grid.by_cell.items()},
+        "data_parameters": request.data_parameters,
+        "headline": request.headline,
+        "imprecise_cells": np.flatnonzero(grid.imprecise).tolist(),
+        "failures": journal.tally(grid.wanted).failures,
+    }
+    plain = {"format_version": FORMAT_VERSION, "study": request.study, "seed": request.seed}
+    return plain | {name: json.dumps(value) for name, value in structured.items()}
+
+
+def _without_constant_dimensions(values: xr.Variable) -> tuple[tuple[Any, ...], np.ndarray]:
+    """Excluded cells are NaN, and are passed over."""
+    for name in values.dims:
+        low, high = (values.reduce(extreme.reduce, str(name)) for extreme in (np.fmin, np.fmax))
+        if low.equals(high):
+            values = low
+    return values.dims, values.values
+
+
+class _Reader:
+    """Remembers the last tile read, which holds all the variables."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
+        self._last: tuple[Any, Values] | None = None
+        self._lock = threading.Lock()
+
+    def read(self, cells: list[int], start: int, stop: int) -> Values:
+        with self._lock:
+            if self._last is None or self._last[0] != (cells, start, stop):
+                self._last = None  # Frees its memory first.
+                self._last = (cells, start, stop), self.journal.read(cells, start, stop)
+            return self._last[1]
+
+
+class _LazyVariable(BackendArray):
+    def __init__(self, reader: _Reader, name: str) -> None:
+        self.reader, self.name = reader, name
+        self.shape = (*reader.cells.shape, reader.journal.grid.replications)
+        self.dtype = np.dtype(np.int8 if name == STATUS else float)
+
+    def __getitem__(self, key: Any) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def __deepcopy__(self, memo: Any) -> "_LazyVariable":
+        return self
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        cells = self.reader.cells
+        for axis in reversed(range(cells.ndim)):
+            cells = cells[(slice(None),) * axis + (key[axis],)]
+        numbers = range(self.shape[-1])[key[-1]] if isinstance(key[-1], slice) else np.atleast_1d(key[-1])
+        start, stop = (int(numbers[0]), int(numbers[-1]) + 1) if len(numbers) else (0, 0)
+        found = self.reader.read(np.ravel(cells).tolist(), start, stop)
+        values = found.status if self.name == STATUS else found.variables.get(self.name)
+        if values is None:
+            values = np.full(found.status.shape, np.nan)
+        within = slice(None, None, key[-1].step) if isinstance(key[-1], slice) else key[-1] - start
+        return values.reshape(*np.shape(cells), stop - start)[..., within]
