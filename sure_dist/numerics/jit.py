@@ -27,7 +27,7 @@ def inline(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` at its first call, and keep the machine code on disk where that is possible."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[call-overload]
     folder = _cache_folder(function.__module__)
     if folder is None:
         return dispatcher

@@ -81,6 +81,10 @@ class Study(ABC):
         """The parameters that have no effect on this cell. A job that sets one that no cell uses is refused."""
         return set()
 
+    def implied(self, cell: Cell) -> dict[str, float]:
+        """Parameters that the cell leaves to a file or to other values. A store records them for its readers."""
+        return {}
+
     def cost(self, cell: Cell) -> float | None:
         """Rough seconds for one replication, or None if only trying can tell."""
         return None

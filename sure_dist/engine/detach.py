@@ -1,0 +1,90 @@
+"""Leave a job on the cluster. Its driver becomes a thread of the scheduler, which outlives clients and workers."""
+
+import copy
+import logging
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sure_dist.engine.cluster import Cluster
+from sure_dist.engine.driver import Driver
+from sure_dist.engine.goal import Goal
+from sure_dist.engine.plan import Plan
+from sure_dist.engine.progress import Progress
+from sure_dist.engine.tasks import Destination, sees
+from sure_dist.errors import InputError, SureDistError
+from sure_dist.store.journal import Journal
+from sure_dist.store.location import JOURNAL, Location
+from sure_dist.store.runs import Run
+
+_log = logging.getLogger("distributed.sure_dist")
+
+
+def check_reach(cluster: Cluster, location: Location) -> None:
+    """With no client to pass results through, the cluster itself must see the store and be able to write to it."""
+    with _witness(location) as destination:
+        found = {"the scheduler": cluster.client.run_on_scheduler(_can_write, destination)}
+        found |= cluster.client.run(_can_write, destination, on_error="ignore")
+    if blind := [place for place, can in found.items() if not can]:
+        raise InputError(
+            f"--detach needs a store that the scheduler and workers can write to, and {location} is out of reach of "
+            f"{', '.join(blind[:3])}. Use --out on a shared disk or an s3:// URL (with credentials on the cluster), "
+            "or leave out --detach, so that results come back through this machine."
+        )
+
+
+def hand_over(cluster: Cluster, plan: Plan, location: Location, run: Run) -> None:
+    """Returns once the scheduler has the job."""
+    cluster.client.run_on_scheduler(_start, plan, location.url, run)
+
+
+def _start(plan: Plan, url: str, run: Run, dask_scheduler: Any = None) -> None:
+    run.save(Location(url))  # From here on, the record names this process rather than the client.
+    security = copy.copy(dask_scheduler.security)
+    if security.tls_client_cert is None:
+        security.tls_client_cert, security.tls_client_key = security.tls_scheduler_cert, security.tls_scheduler_key
+    arguments = plan, Location(url), run, dask_scheduler.address, security
+    threading.Thread(target=_drive, args=arguments, name="sure-dist driver", daemon=True).start()
+
+
+def _drive(plan: Plan, location: Location, run: Run, address: str, security: Any) -> None:
+    from distributed import Client
+
+    driver = None
+    try:
+        with Client(address, security=security, set_as_default=False) as client:
+            goal = Goal(plan, Journal(location, plan.request))
+            driver = Driver(goal, run, Cluster(client, plan.work), Progress(shown=False))
+            driver.run()
+    except Exception as error:
+        _log.warning("The job for %s ended early: %s", location, error, exc_info=not isinstance(error, SureDistError))
+        if driver is None:
+            run.save(location, "failed", str(error))
+
+
+def _can_write(destination: Destination) -> bool:
+    with suppress(SureDistError):
+        if sees(destination):
+            location, name = Location(destination.url), f"{destination.witness}-{uuid.uuid4().hex}"
+            location.write(name, b"probe", durable=False)
+            location.delete(name)
+            return True
+    return False
+
+
+@contextmanager
+def _witness(location: Location) -> Iterator[Destination]:
+    """A file in the store for others to look for. Afterwards all is as it was, even if there was no store."""
+    name, folder = f"{JOURNAL}/probe-{uuid.uuid4().hex}", Path(location.root, JOURNAL)
+    made = [path for path in (folder, *folder.parents) if location.local and not path.exists()]
+    location.write(name, b"probe", durable=False)
+    try:
+        yield Destination(location.url, name)
+    finally:
+        location.delete(name)
+        for path in made:
+            with suppress(OSError):
+                path.rmdir()

@@ -1,0 +1,151 @@
+"""Run users' code in a child of the worker, so that a crash or an endless loop costs one replication and no more."""
+
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import traceback
+import weakref
+from typing import Any
+
+from sure_dist.engine.plan import Work
+from sure_dist.engine.processes import become_child, end, spawn
+from sure_dist.errors import SureDistError
+from sure_dist.studies.base import Block, Failure, Theory
+
+_SET_UP_SECONDS = 60.0
+"""With a timeout, importing the user's file and setting a cell up may take this long, or ten timeouts."""
+
+_living: "weakref.WeakSet[IsolatedSimulator]" = weakref.WeakSet()
+
+
+class ChildLostError(SureDistError):
+    """The child died or ran out of time."""
+
+
+class IsolatedSimulator:
+    """Stands in for a ``Simulator`` in a child process, which is started again whenever it is lost."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = pickle.dumps(work)
+        self._token, self._grain, self._timeout = work.token, work.grain, work.timeout
+        self._child: subprocess.Popen[bytes] | None = None
+        self._parameters: dict[str, Any] = {}
+        self._released = False
+        _living.add(self)
+
+    def prepare(self, parameters: dict[str, Any]) -> None:
+        self._parameters = parameters
+        self._set_up("prepare", parameters)
+
+    def theory(self, parameters: dict[str, Any]) -> Theory:
+        return self._set_up("theory", parameters)
+
+    def run(self, start: int, stop: int) -> Block:
+        """Raises ``ChildLostError`` if several grains were asked for, since any of them may be at fault."""
+        if self._child is None:
+            self.prepare(self._parameters)
+        try:
+            return self._call("run", (start, stop), self._timeout)
+        except ChildLostError as loss:
+            if (stop - 1) // self._grain > start // self._grain:
+                raise
+            return Block({}, dict.fromkeys(range(start, stop), Failure(str(loss))))
+
+    def _set_up(self, method: str, parameters: dict[str, Any]) -> Any:
+        try:
+            return self._call(method, (parameters,), self._timeout and max(_SET_UP_SECONDS, 10 * self._timeout))
+        except ChildLostError as loss:
+            raise SureDistError(f"Your code could not be set up for {parameters}. {loss}") from None
+
+    def _call(self, method: str, arguments: tuple[Any, ...], timeout: float | None) -> Any:
+        if self._released:
+            raise SureDistError("The run has ended.")
+        message = pickle.dumps((method, arguments, timeout))
+        if self._child is None:
+            self._child, message = spawn(__name__), self._work + message
+            self._end_child = weakref.finalize(self, end, self._child)
+        child, started = self._child, time.monotonic()
+        assert child.stdin is not None
+        assert child.stdout is not None
+        try:
+            child.stdin.write(message)
+            child.stdin.flush()
+            result, error = pickle.load(child.stdout)
+        except (OSError, EOFError, ValueError, pickle.UnpicklingError):
+            self._end_child()
+            self._child = None
+            if timeout and time.monotonic() - started >= timeout:
+                raise ChildLostError(f"Timeout: no result after {timeout:g} seconds.") from None
+            raise ChildLostError(f"The process running it died ({_cause(child.returncode)}).") from None
+        if error:
+            raise error
+        return result
+
+
+def release(token: str) -> None:
+    """End this worker's children for one run, even those that are busy."""
+    for simulator in list(_living):
+        if simulator._token == token:
+            simulator._released = True
+            if child := simulator._child:
+                child.kill()
+
+
+def _cause(code: int) -> str:
+    return f"exit status {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+
+
+class _Watchdog:
+    """Ends the process when a call overruns, even one that holds the GIL. Time spent compiling is not counted."""
+
+    def __init__(self) -> None:
+        self._silence = os.open(os.devnull, os.O_WRONLY)
+        self._timeout: float | None = None
+        self._compiling = 0
+        self._listening = False
+
+    def set(self, timeout: float | None) -> None:
+        self._timeout = timeout
+        if timeout and not self._listening and "numba" in sys.modules:
+            from numba.core import event
+
+            handlers = {"on_start": lambda *_: self._compile(1), "on_end": lambda *_: self._compile(-1)}
+            event.register("numba:compiler_lock", type("Listener", (event.Listener,), handlers)())
+            self._listening = True
+        if timeout and not self._compiling:
+            faulthandler.dump_traceback_later(timeout, file=self._silence, exit=True)
+        else:
+            faulthandler.cancel_dump_traceback_later()
+
+    def _compile(self, change: int) -> None:
+        self._compiling += change
+        self.set(self._timeout)
+
+
+def _serve() -> None:
+    requests, replies = become_child()
+    from sure_dist.engine.simulator import Simulator
+
+    work, simulator, watchdog = pickle.load(requests), None, _Watchdog()
+    while requests.peek(1):  # type: ignore[attr-defined]
+        method, arguments, timeout = pickle.load(requests)
+        watchdog.set(timeout)
+        reply: tuple[Any, Exception | None]
+        try:
+            simulator = simulator or Simulator(work)
+            reply = getattr(simulator, method)(*arguments), None
+        except SureDistError as error:
+            reply = None, error
+        except Exception:  # It may be of a class that only this process has.
+            reply = None, SureDistError(traceback.format_exc())
+        watchdog.set(None)
+        pickle.dump(reply, replies, protocol=5)
+        replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()

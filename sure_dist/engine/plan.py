@@ -1,0 +1,65 @@
+"""A job as plain data, which can travel to a scheduler or a worker without running any of the user's code."""
+
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sure_dist.inputs.files import Files
+from sure_dist.store.requests import Request
+
+
+@dataclass(frozen=True)
+class Work:
+    """What every task of one run needs. It reaches each worker once."""
+
+    study: str
+    files: Files
+    methods: list[str]
+    seed: int
+    identity: str
+    grain: int
+    timeout: float | None
+    versions: dict[str, str]
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def has_user_code(self) -> bool:
+        return any(name.lower().endswith(".py") for name in self.files.contents)
+
+
+class Span(NamedTuple):
+    """The replications ``start`` to ``stop - 1`` of the job's cell number ``cell``."""
+
+    cell: int
+    start: int
+    stop: int
+
+
+class Order(NamedTuple):
+    """A span with what a worker must know of its cell."""
+
+    span: Span
+    axis_values: dict[str, Any]
+    parameters: dict[str, Any]
+    seconds_each: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """``cells`` has every key's value by cell number, and ``costs`` the seconds a replication, if the study knows."""
+
+    work: Work
+    request: Request
+    cells: list[dict[str, Any] | None]
+    parameter_names: list[str]
+    costs: np.ndarray | None
+    precision: dict[str, float]
+    replications: int
+
+    def order(self, span: Span, seconds_each: float = 1.0) -> Order:
+        cell = self.cells[span.cell]
+        assert cell is not None, "the cell is excluded"
+        axis_values = {name: cell[name] for name in self.request.axes}
+        return Order(span, axis_values, {name: cell[name] for name in self.parameter_names}, seconds_each)

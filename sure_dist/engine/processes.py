@@ -1,0 +1,75 @@
+"""Child processes that never outlive their parent.
+
+They are started with ``python -m``, not multiprocessing, which would run the user's script again in each of them.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import BinaryIO
+
+import psutil
+
+_SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+# glibc otherwise hands each freed array back to the system, and faults its pages in again for the next one.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+
+
+def spawn(module: str) -> "subprocess.Popen[bytes]":
+    """Run ``module`` with our import path, in a session of its own so that Ctrl-C reaches only us."""
+    path = os.pathsep.join(folder for folder in sys.path if folder and not _is_script_folder(folder))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", module, str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=_KEEP_MEMORY | os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
+        start_new_session=True,
+    )
+
+
+def end(process: "subprocess.Popen[bytes]") -> None:
+    """Kill ``process`` and whatever it started, and wait for it."""
+    if process.poll() is None:
+        _kill_family(process.pid)
+    process.wait()
+    for pipe in (process.stdin, process.stdout):
+        with suppress(OSError):
+            assert pipe is not None
+            pipe.close()
+
+
+def become_child() -> tuple[BinaryIO, BinaryIO]:
+    """In a spawned process: follow the parent into death, and return the pipes from it and to it.
+
+    Other code then reads nothing from standard input, and what it prints goes to standard error.
+    """
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
+    return requests, replies
+
+
+def _follow(parent_id: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.25)
+    _kill_family(os.getpid())
+
+
+def _kill_family(process_id: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(process_id)
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+
+
+def _is_script_folder(folder: str) -> bool:
+    """A remote worker would not see the modules beside the user's script, so a local one does not either."""
+    return folder == sys.path[0] and not os.path.isdir(os.path.join(folder, "sure_dist"))  # noqa: PTH112, PTH118

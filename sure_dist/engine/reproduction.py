@@ -1,0 +1,71 @@
+"""Before adding to a store, check that this software still gives the numbers in it."""
+
+import uuid
+from collections.abc import Callable
+
+import numpy as np
+
+from sure_dist.engine.cluster import Cluster
+from sure_dist.engine.goal import Goal
+from sure_dist.engine.plan import Order, Plan, Span
+from sure_dist.engine.tasks import recompute
+from sure_dist.errors import InputError
+from sure_dist.store.journal import Journal
+from sure_dist.store.names import value_key
+
+_MOST_CELLS = 24
+
+
+def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], None]) -> None:
+    """Recompute one stored replication in each of a few cells, on the workers, and compare bit for bit."""
+    journal, checks = goal.journal, []
+    for cell in _varied_cells(journal):
+        gaps = journal.missing(cell, journal.grid.wanted[cell])
+        number = gaps[0][1] if gaps and gaps[0][0] == 0 else 0
+        if number < journal.grid.wanted[cell] and (order := _order(goal.plan, journal, cell, number)):
+            checks.append((cell, order, cluster.submit(recompute, order, key=f"recompute-{uuid.uuid4().hex}")))
+    for cell, order, future in checks:
+        now, stored = cluster.result(future, meanwhile) or {}, journal.read([cell], *order.span[1:]).variables
+        for name in sorted(stored.keys() | now.keys()):
+            old, new = (np.ravel(values.get(name, np.nan))[0] for values in (stored, now))
+            if not np.array_equal(old, new, equal_nan=True):
+                raise InputError(
+                    f"This software no longer reproduces {journal.location}: replication {order.span.start} of "
+                    f"{order.axis_values or 'its cell'} has {name} = {old} there and {new} here. {_cure(goal)}"
+                )
+
+
+def _varied_cells(journal: Journal) -> list[int]:
+    """Stored cells that between them have many of the axis values: all the families first, then sizes."""
+    chosen: dict[int, None] = {}
+    seen: set[tuple[str, str]] = set()
+    cells = {cell: journal.grid.cell(cell) for cell in sorted(journal.entries) if journal.variables_of(cell)}
+    for kinds in (str, object):
+        for cell, values in cells.items():
+            pairs = {(name, value_key(value)) for name, value in values.items() if isinstance(value, kinds)}
+            if not chosen or not pairs <= seen:
+                chosen[cell] = None
+                seen |= pairs
+    return list(chosen)[:_MOST_CELLS]
+
+
+def _order(plan: Plan, journal: Journal, cell: int, number: int) -> Order | None:
+    """For a cell of the store, which need not be one of this job's. None if it names a file that the job lacks."""
+    axis_values = journal.grid.cell(cell)
+    stored_files = {name for request in journal.requests.found.values() for name in request.files}
+    if {str(value).rsplit(":", 1)[0] for value in axis_values.values()} & (stored_files - plan.request.files.keys()):
+        return None
+    values = (
+        plan.request.fixed | axis_values | {name: journal.grid.by_cell[name][cell] for name in plan.request.formulas}
+    )
+    return Order(Span(0, number, number + 1), axis_values, {name: values[name] for name in plan.parameter_names}, 1.0)
+
+
+def _cure(goal: Goal) -> str:
+    made_with = next(iter(goal.journal.requests.found.values()), goal.request).versions
+    changed = [f"{name} {old}" for name, old in made_with.items() if goal.request.versions.get(name) != old]
+    if changed:
+        return f"It was made with {', '.join(changed)}: use those, or choose a new store with --out."
+    if goal.plan.work.has_user_code:
+        return "Your code must take all of its randomness from rng, and nothing from outside its file."
+    return "It may have been made on another kind of processor. Choose a new store with --out."

@@ -1,0 +1,105 @@
+"""Submit a job to a store: refuse what must be refused, before anything is written, and then do what is missing."""
+
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from sure_dist.engine.cluster import MAX_WORKERS, configured_scheduler, open_cluster
+from sure_dist.engine.detach import check_reach, hand_over
+from sure_dist.engine.driver import Driver
+from sure_dist.engine.goal import Goal
+from sure_dist.engine.job import Job
+from sure_dist.engine.plan import Span
+from sure_dist.engine.progress import Progress
+from sure_dist.engine.reproduction import check_reproduction
+from sure_dist.engine.settings import about
+from sure_dist.errors import InputError
+from sure_dist.store.journal import Journal
+from sure_dist.store.location import Location, StorageError
+from sure_dist.store.runs import refuse_if_busy, start_run
+from sure_dist.store.status import store_status
+
+
+def open_goal(job: Job, out: str | os.PathLike[str] | None) -> Goal:
+    """The job set against its store, which need not exist yet. Nothing is written."""
+    with about(str(job.path or "job")):
+        journal = Journal(Location(out or Path("results", f"{job.name}.zarr")), job.request)
+    return Goal(job.plan(), journal)
+
+
+def submit(
+    job: Job,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    client: Any = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    detach: bool = False,
+    progress: bool = True,
+) -> Goal:
+    """Returns when the store is complete or, with ``detach``, when the scheduler has the job."""
+    scheduler = choose_scheduler(client, scheduler, workers)
+    if detach and client is None and scheduler is None:
+        raise InputError(
+            "--detach needs a cluster that goes on without this command. Start one (dask scheduler, then dask worker "
+            "ADDRESS) and pass --scheduler ADDRESS."
+        )
+    goal = open_goal(job, out)
+    journal, location = goal.journal, goal.journal.location
+    refuse_if_busy(location)
+    journal.verify()
+    missing = goal.skip_ahead()
+    if not missing and journal.wants(goal.request):
+        journal.ask_for(goal.request)  # This writes nothing, and drops what we only supposed it to want.
+        if store_status(journal).state == "complete":
+            return goal
+    _check_room(goal, missing)
+
+    with ExitStack() as stack:
+        cluster = None
+        if missing:
+            cluster = stack.enter_context(open_cluster(goal.plan.work, client, scheduler, workers))
+        shown = stack.enter_context(Progress(progress))
+        if cluster:
+            check_reproduction(goal, cluster, lambda: shown.trouble(cluster.trouble))
+            if detach:
+                check_reach(cluster, location)
+        run = start_run(location)
+        if cluster and detach:
+            journal.ask_for(goal.request)
+            hand_over(cluster, goal.plan, location, run)
+        else:
+            Driver(goal, run, cluster, shown).run()
+    return goal
+
+
+def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) -> str | None:
+    """The scheduler that was asked for or, unless a local cluster or a client was, the one in Dask's configuration."""
+    if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
+        raise InputError("Give only one of workers (a local cluster), scheduler and client (an existing one).")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 1 to {MAX_WORKERS}, not {workers}.")
+    return scheduler or (configured_scheduler() if client is None and workers is None else None)
+
+
+def bytes_needed(replications: int, variables: int) -> int:
+    """Each value is kept twice: in the journal, and in the arrays."""
+    return replications * (2 * 8 * max(1, variables) + 1)
+
+
+def _check_room(goal: Goal, missing: list[Span]) -> None:
+    location = goal.journal.location
+    if not location.local:
+        return
+    folder = next(path for path in (Path(location.root), *Path(location.root).parents) if path.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write to {location}: {folder} is not a writable folder. Choose another --out.")
+    # A cell may lack some of the variables, so this refuses only what surely cannot fit.
+    needed = bytes_needed(sum(span.stop - span.start for span in missing), len(goal.request.variables) // 2)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise StorageError(
+            f"The results need at least {needed / 1e6:,.1f} MB, and {folder} has {free / 1e6:,.1f} MB free. "
+            "Make room, or choose another --out."
+        )
