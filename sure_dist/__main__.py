@@ -1,0 +1,3 @@
+from sure_dist.cli import main
+
+main(prog_name="sure-dist")

@@ -1,0 +1,1 @@
+"""From per-replication results to summaries, tables and figures."""

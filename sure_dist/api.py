@@ -1,0 +1,107 @@
+"""Run jobs and look after their stores, from Python."""
+
+import os
+import time
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from sure_dist.errors import SureDistError
+from sure_dist.store.journal import Journal
+from sure_dist.store.location import Location
+from sure_dist.store.names import REPLICATION
+from sure_dist.store.runs import SILENT_SECONDS, last_run
+from sure_dist.store.status import Status, store_status
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from sure_dist.engine.goal import Goal
+    from sure_dist.engine.job import Job
+
+Place: TypeAlias = str | os.PathLike[str]
+JobLike: TypeAlias = "Job | Place | Mapping[str, Any]"
+
+_LOADED_BYTES = 2**28
+
+
+def run(
+    job: JobLike,
+    out: Place | None = None,
+    *,
+    client: Any = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Compute what the store ``out`` lacks of ``job``, and return the job's results.
+
+    ``job`` is the path of a job file, a dict of the same shape, or a ``Job``. ``out`` defaults to
+    ``results/<job name>.zarr``. The work goes to a Dask ``client``, to a ``scheduler`` (an address or a scheduler
+    file), or else to a local cluster of ``workers`` processes. Results of up to 256 MiB are loaded into memory, and
+    larger ones are read from the store as they are needed.
+    """
+    import xarray as xr
+
+    from sure_dist.engine.submit import submit
+
+    goal = submit(_as_job(job), out, client=client, scheduler=scheduler, workers=workers, progress=progress)
+    location, tally = goal.journal.location, goal.journal.tally(goal.request.wanted, goal.cells)
+    if tally.failed:
+        message = f"{tally.failed:,} of {tally.total:,} replications failed, most with: {next(iter(tally.failures))}"
+        warnings.warn(message, stacklevel=2)
+    if (results := part_of(open_store(location.url), goal)).nbytes <= _LOADED_BYTES:
+        return results.load()
+    return part_of(xr.open_zarr(Path(location.root) if location.local else location.url), goal)
+
+
+def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = None, scheduler: str | None = None) -> str:
+    """Leave ``job`` on a cluster, and return the store to follow it by."""
+    from sure_dist.engine.submit import submit
+
+    return str(submit(_as_job(job), out, client=client, scheduler=scheduler, detach=True).journal.location)
+
+
+def status(store: Place) -> Status:
+    """The state of a store and its counts of replications. A store at rest is checked for damage."""
+    return store_status(Journal(Location(store)))
+
+
+def cancel(store: Place) -> bool:
+    """Stop the job that is filling ``store``, wherever it runs, and wait for that. False if none was."""
+    location = Journal(Location(store)).location
+    record = last_run(location)
+    if record is None or record.ended:
+        return False
+    record.request_cancel(location)
+    deadline = time.monotonic() + 3 * SILENT_SECONDS
+    while (now := last_run(location)) and now.name == record.name and not now.ended:
+        if not now.alive:
+            record.save(location, "cancelled", "Cancelled. Submit the job again to resume.")
+        elif time.monotonic() > deadline:
+            raise SureDistError(f"The job filling {location} has been told to stop, but has not done so yet.")
+        time.sleep(0.2)
+    return True
+
+
+def open_store(store: Place) -> "xr.Dataset":
+    """What ``xarray.open_zarr`` gives, but read lazily from the journal: so up to date even while a job runs."""
+    from sure_dist.store.dataset import journal_dataset
+
+    return journal_dataset(Journal(Location(store)))
+
+
+def part_of(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
+    """The cells and replications of one job, from a store that may hold more."""
+    positions = goal.journal.grid.positions_of(goal.request)
+    fewer = {name: found for name, found in positions.items() if found != list(range(results.sizes[name]))}
+    return results.isel(fewer | {REPLICATION: slice(max(goal.request.wanted))})
+
+
+def _as_job(job: JobLike) -> "Job":
+    from sure_dist.engine.job import Job
+
+    if isinstance(job, Job):
+        return job
+    return Job(job) if isinstance(job, Mapping) else Job.load(job)

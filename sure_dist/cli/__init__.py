@@ -1,0 +1,43 @@
+"""The ``sure-dist`` command. Each subcommand imports what it needs when it runs, so that ``--help`` is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from sure_dist import __version__
+from sure_dist.errors import InputError, SureDistError
+
+_COMMANDS = {
+    "submit": "submit",
+    "status": "status",
+    "cancel": "status",
+    "summarize": "summarize",
+    "estimate": "estimate",
+    "check": "check",
+    "list": "catalogue",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        members = vars(import_module(f"{__name__}.{_COMMANDS[cmd_name]}")).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SureDistError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="sure-dist")
+def main() -> None:
+    """Monte Carlo studies of SURE-tuned estimators, on a laptop or a Dask cluster."""

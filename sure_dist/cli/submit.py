@@ -1,0 +1,101 @@
+"""``sure-dist submit``."""
+
+import shlex
+import signal
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from sure_dist.errors import SureDistError
+
+if TYPE_CHECKING:
+    from sure_dist.engine.forecast import Forecast
+    from sure_dist.engine.goal import Goal
+
+_HEADLINE_REPLICATIONS = 10**9
+
+
+@click.command()
+@click.argument("job_file", metavar="JOB", type=click.Path(path_type=Path))
+@click.option("--out", metavar="STORE", help="A folder or URL for the results.  [default: results/<job name>.zarr]")
+@click.option("--workers", type=int, metavar="N", help="Processes in the local cluster.  [default: one for each core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler: an address or a scheduler file.")
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a key with a TOML value.")
+@click.option("--detach", is_flag=True, help="Return once the scheduler has the job.")
+@click.option("--dry-run", is_flag=True, help="Check the job and estimate its size and time, without running it.")
+def submit(
+    job_file: Path,
+    out: str | None,
+    workers: int | None,
+    scheduler: str | None,
+    assignments: tuple[str, ...],
+    detach: bool,
+    dry_run: bool,
+) -> None:
+    """Run a job, or resume or extend it."""
+    from sure_dist.engine import submit as engine
+    from sure_dist.engine.forecast import forecast
+    from sure_dist.engine.job import Job
+    from sure_dist.engine.progress import duration
+    from sure_dist.engine.settings import parse_assignment
+
+    started = time.monotonic()
+    job = Job.load(job_file, dict(map(parse_assignment, assignments)))
+    if dry_run:
+        engine.choose_scheduler(None, scheduler, workers)
+        _show_forecast(forecast(job, out, workers), bool(job.precision))
+        return
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach)
+    except KeyboardInterrupt:
+        raise SureDistError("Interrupted. What was finished is kept, and the same command resumes.") from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    store = shlex.quote(str(goal.journal.location))
+    if detach:
+        click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")
+        return
+
+    from sure_dist.cli.status import failure_lines
+
+    _show_results(goal)
+    done, failed, total, failures = goal.journal.tally(goal.request.wanted, goal.cells)
+    notes = [f"{done:,} of {total:,} replications are in {store} ({duration(time.monotonic() - started)})."]
+    if capped := len(goal.request.imprecise):
+        notes.append(f"{capped:,} cell{'s' * (capped > 1)} reached the cap on replications before the precision.")
+    click.echo("\n".join([*notes, f"For every quantity: sure-dist summarize {store}"]), err=True)
+    if failed:
+        lines = [f"{failed:,} replications failed. Submitting again retries them.", *failure_lines(failures)]
+        raise SureDistError("\n".join(lines))
+
+
+def _show_results(goal: "Goal") -> None:
+    from sure_dist.analysis.summary import summarize
+    from sure_dist.analysis.tables import as_headline, headline_quantities
+    from sure_dist.api import part_of
+    from sure_dist.store.dataset import journal_dataset
+
+    if sum(goal.request.wanted) <= _HEADLINE_REPLICATIONS:
+        results = part_of(journal_dataset(goal.journal), goal)
+        click.echo(as_headline(summarize(results[headline_quantities(results)])))
+    click.echo(f"import xarray; results = xarray.open_zarr({str(goal.journal.location)!r})")
+
+
+def _show_forecast(forecast: "Forecast", at_most: bool) -> None:
+    from rich.filesize import decimal
+
+    from sure_dist.engine.progress import duration
+
+    about = "at most about" if at_most else "about"
+    stored = forecast.replications - forecast.missing
+    lines = {
+        "cells": f"{forecast.cells:,}",
+        "replications": "at most " * at_most + f"{forecast.replications:,}" + f" ({stored:,} stored)" * bool(stored),
+        "tasks": f"{about} {forecast.tasks:,}",
+        "store size": f"{about} {decimal(forecast.store_bytes)} in {forecast.store}",
+        "time": f"{about} {duration(forecast.seconds)} on {forecast.workers} worker{'s' * (forecast.workers > 1)}",
+    }
+    click.echo("\n".join(f"{name:<14}{text}" for name, text in lines.items()))
