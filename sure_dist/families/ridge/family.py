@@ -51,23 +51,20 @@ class DiagonalShrinkage(Family):
 
     def tune(self, y: Array) -> Fit:
         s = self._search.minimiser(y)
+        return Fit(*self._at(y, s), s * self._unit * self._unit, s)
+
+    def anchor(self, centres: Array, variances: Array) -> Array:
+        """The minimum of the mean of SURE. With variance 1 that is the oracle."""
+        return self._search.minimiser(np.sqrt(centres * centres + variances[:, None]))
+
+    def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
+        estimate, df = self._at(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]))
+        return estimate.reshape(y.shape), df.reshape(y.shape[:2])
+
+    def _at(self, y: Array, s: Array) -> tuple[Array, Array]:
         estimate, df = np.empty_like(y), np.empty(len(y))
         _shrink(y, self._eigenvalues, s, estimate, df)
-        return Fit(estimate, df, s * self._unit * self._unit, s)
-
-    def anchor(self, centres: Array, variances: Array) -> tuple[Array, Array]:
-        """The shares kept, and their sum, at the minimum of the mean of SURE. With variance 1 that is the oracle."""
-        roots = np.sqrt(centres * centres + variances[:, None])
-        # With no mean square above 1, SURE falls all the way to s = ∞, too gently to be worth following.
-        s, rises = np.full(len(roots), np.inf), (roots > 1).any(axis=1)
-        s[rises] = self._search.minimiser(roots[rises])
-        shares, df = np.ones_like(roots), np.empty(len(roots))
-        _shrink(shares, self._eigenvalues, s, shares, df)
-        return shares, df
-
-    def fixed(self, y: Array, choice: tuple[Array, Array]) -> tuple[Array, Array]:
-        shares, df = choice
-        return shares[:, None] * y, df[:, None]
+        return estimate, df
 
     def stein(self, y: Array, fit: Fit) -> Array:
         """By the implicit function theorem (Tibshirani and Rosset, equations 51 and 80), and 0 at ŝ = ∞.

@@ -13,6 +13,7 @@ E_P and E_Q for means weighted by the terms of those sums, and h = log(P/Q). The
 
 The range of u bounds h″ whatever the data, and so gives a step within which h cannot vanish. Such steps pass over no
 root, and close in on each one as fast as Newton's method. The best root is compared with s = ∞. SURE falls at s = 0.
+Far out, steps in x = 1/s are longer: x²·d²h/dx² = h″ + h′, which lies between -2.25 and 4 times (x·max e)².
 """
 
 import math
@@ -39,7 +40,7 @@ from sure_dist.numerics.lanes import (
     store_first,
 )
 
-_FINEST, _COARSEST = 0.25, 1.5  # Steps of the grid in log s. They set the speed, and not the answer.
+_FINEST, _COARSEST = 0.2, 1.0  # Steps of the grid in log s. They set the speed, and not the answer.
 _NEAR = 1e-5  # From this near a root in log s, one step of Newton's method ends the approach.
 _FAR = 1e12  # Past this multiple of the largest eigenvalue, s counts as infinite.
 _ROUNDING = 1e-9  # A generous bound on the relative error of a computed SURE.
@@ -150,6 +151,13 @@ def _measure(weights: Array, start: int, nodes: Array, counts: Array, s: Lanes) 
     return fma(2.0, df, error), 2.0 * (p - q) / (p + q), 3.0 * p_kept / maximum(p, 1e-300) - 2.0 * q_kept / q
 
 
+@inline
+def _safe_step(height: Lanes, closing: Lanes, bend: Lanes) -> Lanes:
+    """The step δ ≥ 0 at which height - closing·δ - bend·δ²/2 reaches zero."""
+    reach = sqrt(fma(closing, closing, 2.0 * bend * height))
+    return select(closing > 0.0, 2.0 * height, reach - closing) / select(closing > 0.0, reach + closing, bend)
+
+
 @kernel
 def _minimise(
     weights: Array,
@@ -165,7 +173,8 @@ def _minimise(
 ) -> None:
     grid = Grid(points, shares, penalties, slacks)  # numba is slow to take a named tuple from Python.
     values, last = np.empty((len(grid.points), WIDTH)), len(grid.points) - 1
-    half_range = 0.5 * math.tanh(math.log(greatest / least) / 4)  # Of u, at any s.
+    variance = math.tanh(math.log(greatest / least) / 4) ** 2 / 4  # The most that u can have, at any s.
+    upward, downward = 9 * variance + 2 / 4, 4 * variance + 3 / 4  # Bounds on h″ and on -h″.
     for at in range(0, len(out), WIDTH):
         start = at * len(nodes)
         lowest = _on_grid(weights, start, grid, values)
@@ -176,21 +185,19 @@ def _minimise(
         going = (lane_numbers() < len(out) - at) & (s <= high) & (s > 0.0)
         while any_lane(going):
             sure, h, slope = _measure(weights, start, nodes, counts, s)
-            most_kept = greatest / (greatest + s)
-            variance, product = minimum(most_kept, half_range), minimum(most_kept, 0.25)
-            variance = variance * variance
-            upward, downward = fma(9.0, variance, 2.0 * product), fma(4.0, variance, 3.0 * product)
-
-            near = abs(h) <= _NEAR * fma(upward, _NEAR, abs(slope))
+            ratio = minimum(greatest / s, 1e9)  # Against overflow. Long before this, the step in log s is longer.
+            near = abs(h) <= _NEAR * fma(minimum(ratio * ratio, 1.0), _NEAR, abs(slope))
             better = going & near & (sure < best)
             newton = minimum(maximum(-h / slope, -_NEAR), _NEAR)
             best, best_s = select(better, sure, best), select(better, fma(s, newton, s), best_s)
 
             # Step to where h would first reach zero if it bent towards zero all that it can. From a root, it leaves.
             below = select(near, slope, h) < 0.0
-            bend, closing = select(below, upward, downward), select(below, slope, -slope)
-            reach = sqrt(fma(closing, closing, 2.0 * bend * select(near, 0.0, abs(h))))
-            step = maximum((reach - closing) / bend - select(near, 4 * _NEAR, 0.0), 0.5 * _NEAR)
-            s = s * fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
+            height, closing = select(near, 0.0, abs(h)), select(below, slope, -slope)
+            margin = select(near, 4 * _NEAR, 0.0)
+            step = maximum(_safe_step(height, closing, select(below, upward, downward)) - margin, 0.5 * _NEAR)
+            share_of_x = _safe_step(height, closing, select(below, 4.0, 2.25) * ratio * ratio) - margin
+            by_log = fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
+            s = s * maximum(by_log, 1.0 / maximum(1.0 - share_of_x, 1e-3 / _FAR))
             going = going & (s <= high)
         store_first(out, at, len(out) - at, best_s)
