@@ -1,0 +1,157 @@
+import mpmath
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+
+from sure_dist.errors import InputError, ParameterError
+from sure_dist.families.ridge.pooling import Pooling
+from sure_dist.families.ridge.search import Search
+from sure_dist.numerics.sampling import GAUSSIAN
+from tests.families.linear_references import (
+    awkward_designs,
+    best_hat,
+    diagonal_sure,
+    least_diagonal_sure,
+    make_family,
+    tune_in_full,
+)
+from tests.simulate import assert_mean, simulate
+
+DESIGNS = {"none": None} | awkward_designs(np.random.default_rng(0))
+
+
+def sure_at_minimiser(y, eigenvalues):
+    return diagonal_sure(y, eigenvalues, Search(eigenvalues).minimiser(y)[:, None])[:, 0]
+
+
+def check_random_spectra(seeds, rows):
+    with_several_minima = 0
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        size, width = rng.choice([1, 2, 3, 5, 10, 30, 120]), rng.choice([1e-14, 1e-6, 1, 4, 10, 30])
+        clusters = rng.uniform(-width, width, rng.integers(1, size + 1))
+        eigenvalues = np.exp(rng.choice(clusters, size) + rng.choice([0, 0.3]) * rng.standard_normal(size))
+        y = rng.standard_normal((rows, size)) * rng.choice([0.5, 1, 1, 1.3, 3], (rows, 1))
+        y[rng.random(y.shape) < 0.01] *= 10.0 ** rng.integers(12)
+        least, minima = least_diagonal_sure(y, eigenvalues)
+        assert (sure_at_minimiser(y, eigenvalues) <= least * (1 + 1e-11)).all(), seed
+        with_several_minima += (minima > 1).sum()
+    assert with_several_minima > 0.05 * len(seeds) * rows
+
+
+def test_no_point_of_a_fine_grid_beats_the_search():
+    check_random_spectra(range(100), rows=50)
+
+
+@pytest.mark.slow
+def test_no_point_of_a_fine_grid_beats_the_search_on_many_more_spectra():
+    check_random_spectra(range(100, 700), rows=200)
+
+
+@pytest.mark.parametrize("shift", [-1e-7, 1e-7])
+def test_the_better_of_two_minima_wins_by_however_little(shift):
+    eigenvalues = np.array([1e-3, 1e3])
+
+    def minima(square):
+        y = np.sqrt([[square, 3.0]])
+
+        def slope(log_s):
+            lost = 1 / (1 + eigenvalues / np.exp(log_s))
+            return np.sum(lost * (1 - lost) * (y * y * lost - 1))
+
+        s = np.exp([brentq(slope, -12, -3), brentq(slope, 3, 12)])
+        return y, s, diagonal_sure(y, eigenvalues, s)[0]
+
+    y, s, sure = minima(brentq(lambda square: np.diff(minima(square)[2])[0], 1.1, 3) + shift)
+    assert sure.argmin() == (shift < 0)
+    assert Search(eigenvalues).minimiser(y)[0] == pytest.approx(s[sure.argmin()], rel=1e-8)
+
+
+def test_data_at_the_edges():
+    eigenvalues = np.geomspace(1e-3, 1e3, 7)
+    y = np.array([0.0, 1e-200, 1.0, 1 + 1e-4, 1e12, 1e40])[:, None] * np.ones(7)
+    s = Search(eigenvalues).minimiser(y)
+    assert np.isinf(s[:3]).all()
+    # To first order in 1/s, and then in s.
+    assert s[3] == pytest.approx((eigenvalues**2).sum() / eigenvalues.sum() / 2e-4, rel=1e-3)
+    np.testing.assert_allclose(s[4:], (1 / eigenvalues).sum() / (y[4:] ** 2 / eigenvalues**2).sum(axis=1), rtol=1e-9)
+
+
+@pytest.mark.parametrize("width", [0, 1e-9, 0.7, 6])
+def test_pooled_sums_equal_the_full_ones(width):
+    rng = np.random.default_rng(1)
+    eigenvalues, y = np.exp(rng.uniform(-width, width, 1003)), rng.standard_normal((19, 1003))
+    y[np.arange(19), np.arange(19)] = 1e9
+    pooling, s = Pooling.of(eigenvalues), np.geomspace(1e-6, 1e6, 200)[:, None]
+    assert len(pooling.nodes) < 150
+    weights = pooling.weights(y).transpose(0, 2, 1).reshape(-1, len(pooling.nodes))[:19]
+    for term in (lambda e: (s / (e + s)) ** 2, lambda e: s * s * e / (e + s) ** 3):
+        np.testing.assert_allclose(weights @ term(pooling.nodes).T, y**2 @ term(eigenvalues).T, rtol=1e-10)
+
+
+def assert_tuned_as(family, hat):
+    y = np.random.default_rng(2).standard_normal((8, 12)) * np.geomspace(0.4, 4, 8)[:, None]
+    fit = tune_in_full(family, y)
+    s, sure = np.array([best_hat(hat, row) for row in y]).T
+    assert np.isfinite(s).any()
+    np.testing.assert_allclose(fit.tuning, s, rtol=1e-4)
+    np.testing.assert_allclose(((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df, sure, rtol=1e-9)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_ridge_minimises_sure(design):
+    x = np.eye(12) if DESIGNS[design] is None else DESIGNS[design]
+    family = make_family("ridge", 12, DESIGNS[design], sigma=5.0)
+    assert_tuned_as(family, lambda s: x @ np.linalg.solve(x.T @ x + s * np.eye(x.shape[1]), x.T))
+
+
+@pytest.mark.parametrize("sigmas", [None, np.random.default_rng(3).lognormal(0, 1, 12)])
+def test_heteroskedastic_shrinkage_minimises_sure(sigmas):
+    family = make_family("heteroskedastic_shrinkage", 12, sigma=2.0, sigmas=sigmas)
+    variances = np.full(12, 4.0) if sigmas is None else sigmas**2
+    assert_tuned_as(family, lambda s: np.diag(1 / (1 + variances * s)))
+
+
+@pytest.mark.parametrize("n", [4, 9])
+def test_singular_values_are_accurate_whatever_the_units_of_the_columns(n):
+    x = np.random.default_rng(4).standard_normal((n, 6)) * [1, 1e-15, 1e10, 1e-7, 1e3, 1e-12]
+    with mpmath.workdps(80):
+        left, values, _ = mpmath.svd_r(mpmath.matrix(x.tolist()))
+    family = make_family("ridge", n, x)
+    np.testing.assert_allclose(family.singular_values, np.array(values.tolist(), dtype=float).ravel(), rtol=1e-10)
+    np.testing.assert_allclose(np.abs(family.basis), np.abs(np.array(left.tolist(), dtype=float)), atol=1e-10)
+
+
+def test_scales_past_the_limit_are_refused():
+    family = make_family("ridge", 2, np.diag([1e-30, 1e30]))
+    with pytest.raises(InputError, match="comparable units"):
+        family.tune(np.ones((1, 2)))
+
+
+def test_heteroskedastic_shrinkage_refuses_a_design():
+    with pytest.raises(ParameterError, match="takes no design") as error:
+        simulate(1, family="heteroskedastic_shrinkage", n=5, p=2, design="gaussian", signal="zero")
+    assert {"family", "design"} <= set(error.value.keys)
+
+
+def test_the_oracle_has_the_least_risk():
+    sigmas, centre = np.geomspace(1, 300, 6), np.array([0.2, 0.1, 3, 0, 0.1, 1.4])
+    family = make_family("heteroskedastic_shrinkage", 6, sigmas=sigmas)
+    shares = family.fixed(np.ones((1, 1, 6)), family.oracle(centre, GAUSSIAN))[0][0]
+    grid = 1 / (1 + np.geomspace(1e-9, 1e6, 20_000)[:, None] * sigmas**2)
+    ours, others = ((((1 - kept) * centre) ** 2 + kept**2).sum(axis=1).min() for kept in (shares, grid))
+    assert others - 1e-6 < ours <= others
+
+
+def test_stein_misses_the_jumps_of_ridge():
+    values = simulate(200_000, family="ridge", design="orthogonal", n=10, p=10, condition=100, signal="zero")
+    assert_mean(values["edf"], 0.920, target_se=0.005, sees=0.04)
+    assert_mean(values["edf_stein"], 0.471, target_se=0.002, sees=0.015)
+    assert_mean(values["sure_min"], 9.345, target_se=0.008, sees=0.06)
+
+
+@pytest.mark.parametrize("name", ["ridge", "heteroskedastic_shrinkage"])
+def test_equal_eigenvalues_give_plain_shrinkage(name):
+    ours, plain = (simulate(300, family=f, n=41, signal="weak_sparsity", amplitude=1.5) for f in (name, "shrinkage"))
+    for variable in plain:
+        np.testing.assert_allclose(ours[variable], plain[variable], rtol=1e-7, atol=1e-7, err_msg=variable)
