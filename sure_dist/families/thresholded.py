@@ -73,7 +73,7 @@ def fit_thresholded(
         raise InputError(f"y has shape {y.shape}; expected ({n},), one value for each row of x.")
     if eta.shape not in ((), (k,)):
         raise InputError(f"eta has shape {eta.shape}; expected one number, or {k}, one for each column of x.")
-    if np.ndim(sigma):
+    if sigma is not None and np.ndim(sigma):
         raise InputError("sigma must be one number: the observations share their variance.")
 
     solve = LeastSquaresMap(Design.of(x), "x")

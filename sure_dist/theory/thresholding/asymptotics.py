@@ -92,7 +92,7 @@ class ConsistentLimit:
 
     def __init__(self, rule: str, *, zeta: ArrayLike, degrees: float = math.inf, r: ArrayLike | None = None) -> None:
         self.rule, zeta = choose(rule, RULES, "rule"), numbers("zeta", zeta, infinite=True)
-        self._shape, self._scale = SHAPES[self.rule], Scale(limiting_degrees(degrees))
+        self._scale = Scale(limiting_degrees(degrees))
         self._sign, self._size = np.where(zeta < 0, -1.0, 1.0), np.abs(zeta)
         self.atom = 0.0 - zeta
         self._tie = (self._size == 1) & (self._scale.degrees is None)
@@ -104,7 +104,7 @@ class ConsistentLimit:
 
     def cdf(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
-        edge = self._shape.threshold(*self._inverse_arguments(x))
+        edge = SHAPES[self.rule].threshold(*self._inverse_arguments(x))
         below = self._mean(lambda y, x: 1.0 * (y <= x), x, breaks=[edge])
         return np.where(np.isnan(x), np.nan, np.minimum(below, 1))[()]
 
@@ -126,7 +126,7 @@ class ConsistentLimit:
         def given(s: Array, sign: Array, size: Array, tie_deleted: Array, *rest: Array) -> Array:
             deleted = np.where(s == size, tie_deleted, s > size)
             if_deleted = function(-sign * np.minimum(size, s), *rest)
-            if_kept = function(-sign * self._shape.shrinkage(np.maximum(size, s), s), *rest)
+            if_kept = function(-sign * SHAPES[self.rule].shrinkage(np.maximum(size, s), s), *rest)
             return deleted * if_deleted + (1 - deleted) * if_kept
 
         columns = (self._sign, self._size, self._tie_deleted, *arguments)

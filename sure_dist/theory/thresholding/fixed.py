@@ -51,7 +51,7 @@ def mean_shrinkage(shape: Shape, mean: Array, threshold: Array) -> Array:
 def mean_estimate(shape: Shape, mean: Array, threshold: Array) -> Array:
     """E g."""
     return _partial_mean(
-        lambda w, z, m, t: (w - shape.shrinkage(w, t)) * _unpaired(w, m), mean, threshold, np.inf, mean, threshold
+        lambda w, z, m, t: shape.value(z - (t - m), t) * _unpaired(w, m), mean, threshold, np.inf, mean, threshold
     )
 
 
@@ -59,8 +59,9 @@ def mean_square(shape: Shape, mean: Array, threshold: Array, centre: Array, offs
     """E (g − centre)². The caller supplies ``offset`` = m − centre, as either may be tiny beside m."""
 
     def kept(w: Array, z: Array, m: Array, t: Array, centre: Array, offset: Array) -> Array:
-        shrinkage = shape.shrinkage(w, t)
-        return (z + (offset - shrinkage)) ** 2 + (w - shrinkage + centre) ** 2 * np.exp(-2 * w * m)
+        value = shape.value(z - (t - m), t)
+        error = np.where(centre < offset, value - centre, z + (offset - shape.shrinkage(w, t)))
+        return error**2 + (value + centre) ** 2 * np.exp(-2 * w * m)
 
     beyond = _partial_mean(kept, mean, threshold, np.inf, mean, threshold, centre, offset)
     return centre**2 * deletion(mean, threshold) + beyond

@@ -9,35 +9,37 @@ from sure_dist.numerics.arrays import Array
 
 _ORDER = 48
 _ROOTS, _WEIGHTS = legendre.leggauss(_ORDER)
-_NODES = (1 + _ROOTS) / 2
+_NODES = (1 + _ROOTS[:, None]) / 2
 # From values at the nodes to their mean, and to their last two Legendre coefficients, which show what is unresolved.
-_FUNCTIONALS = legendre.legvander(_ROOTS, _ORDER - 1)[:, [0, -2, -1]] * _WEIGHTS[:, None] / 2
-_TOLERANCE = 1e-9  # Gauss's rule is exact to twice the degree that is watched, so the error is far less than this.
+_FUNCTIONALS = legendre.legvander(_ROOTS, _ORDER - 1).T[[0, -2, -1]] * _WEIGHTS / 2
+_TOLERANCE = 1e-11
 _ROUNDING = 100 * np.finfo(float).eps
 _PANELS_AT_ONCE = 256  # Keeps the temporaries in the processor's cache.
 
 
-def integrate(integrand: Callable[..., Array], edges: Array, arguments: Sequence[Array]) -> Array:
-    """For each row of ``edges``, the integral of a function ≥ 0 from the first edge to the last.
+def integrate(
+    integrand: Callable[..., Array], edges: Array, arguments: Sequence[Array], base: Array | float = 0.0
+) -> Array:
+    """For each row of ``edges``, ``base`` plus the integral of a function ≥ 0 from the first edge to the last.
 
-    ``integrand(x, *arguments)`` gets a row of nodes for each panel, and that panel's arguments as columns. A panel is
-    halved until it is resolved relative to its whole integral, so tiny integrals keep their digits. The edges must
+    ``integrand(x, *arguments)`` gets a column of nodes for each panel, and the panels' arguments as vectors. A panel is
+    halved until it is resolved relative to its row's result, so tiny integrals keep their digits. The edges must
     mark every kink, and every feature much narrower than its panel.
     """
     count = len(edges)
     row, place = np.nonzero(edges[:, 1:] > edges[:, :-1])
     start, width = edges[row, place], edges[row, place + 1] - edges[row, place]
-    total = np.zeros(count)
+    total = base + np.zeros(count)
     while row.size:
-        sums = np.empty((len(row), 3))
+        sums = np.empty((3, len(row)))
         for at in range(0, len(row), _PANELS_AT_ONCE):
             part = slice(at, at + _PANELS_AT_ONCE)
-            nodes = start[part, None] + width[part, None] * _NODES
-            sums[part] = integrand(nodes, *(values[row[part], None] for values in arguments)) @ _FUNCTIONALS
-        area, unresolved = width * sums[:, 0], width * (np.abs(sums[:, 1]) + np.abs(sums[:, 2]))
+            nodes = start[part] + width[part] * _NODES
+            sums[:, part] = _FUNCTIONALS @ integrand(nodes, *(values[row[part]] for values in arguments))
+        area, unresolved = width * sums[0], width * (np.abs(sums[1]) + np.abs(sums[2]))
         whole = total + np.bincount(row, area, count)
         # No halving removes the noise from rounding the nodes, or from underflow.
-        noise = _ROUNDING * np.abs(start * sums[:, 0]) + 1e-305
+        noise = _ROUNDING * np.abs(start * sums[0]) + 1e-305
         again = unresolved > _TOLERANCE * whole[row] + noise
         total += np.bincount(row[~again], area[~again], count)
         row, start, half = row[again], start[again], width[again] / 2

@@ -48,9 +48,9 @@ class Scale:
             density = np.exp((degrees - 1) * np.log(s) - degrees * excess * (1 + excess / 2) + log_peak)
             return density * function(s, *rest)
 
-        def between(start: Array, stop: Array, marks: Array, columns: Array) -> Array:
+        def between(start: Array, stop: Array, marks: Array, columns: Array, base: Array | float = 0.0) -> Array:
             edges = np.clip(np.vstack([start, marks, stop]), start, stop).T
-            return integrate(weighted, np.sort(edges), list(columns))
+            return integrate(weighted, np.sort(edges), list(columns), base)
 
         ranges = (self.least, self.low, self.high, self.most)
         arrays = np.broadcast_arrays(*ranges, ceiling, *breaks, self.degrees, self._log_peak, *arguments)
@@ -61,8 +61,8 @@ class Scale:
             (least, low, high, most, top), marks, columns = np.split(table, [5, 5 + len(breaks)])
             total = between(low, high, marks, columns)
             if (small := total < 1e11 * math.exp(-_BULK) * top).any():  # Only then do the tails of S show.
-                marks = np.vstack([low, high, marks])[:, small]
-                total[small] = between(least[small], most[small], marks, columns[:, small])
+                for start, stop in ((least, low), (high, most)):
+                    total[small] = between(start[small], stop[small], marks[:, small], columns[:, small], total[small])
             result[part] = total
         return result.reshape(arrays[0].shape)
 

@@ -37,6 +37,12 @@ class Setting:
         cls, rule: str, variance: str, *, n: Any, k: Any, theta: Any, sigma: Any, xi: Any, eta: Any, alpha: Any
     ) -> "Setting":
         """``alpha`` may be None, for √n/ξ, and so may ``k`` if the variance is known."""
+        given = {"n": n, "k": k, "theta": theta, "sigma": sigma, "xi": xi, "eta": eta, "alpha": alpha}
+        shapes = {name: numbers(name, value).shape for name, value in given.items() if value is not None}
+        try:
+            np.broadcast_shapes(*shapes.values())
+        except ValueError:
+            raise ParameterError(f"The parameters do not broadcast together: their shapes are {shapes}.") from None
         n, xi = count("n", n), positive("xi", xi)
         setting = cls(
             choose(rule, RULES, "rule"),

@@ -1,6 +1,6 @@
 """What the laws need to know of each rule g(w, t), for w ≥ 0. The rules are odd in w.
 
-Each is stated as a distance from the identity, so that nothing cancels when w is far larger than t.
+Each is stated both by its value and by its distance from w, so that nothing cancels when either is small beside w.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,9 @@ from sure_dist.numerics.arrays import Array
 class Shape:
     """Let h(v, t) be the largest w with g(w, t) ≤ v, for v ≥ 0."""
 
+    value: Callable[[Array, Array], Array]
+    """(w − t, t) → g(w, t), for w > t."""
+
     shrinkage: Callable[[Array, Array], Array]
     """(w, t) → w − g(w, t), for w > t."""
 
@@ -27,8 +30,8 @@ class Shape:
     threshold: Callable[[Array, Array], Array]
     """(v, gap) → the largest t that gives this gap."""
 
-    jumps: bool = False
-    """Whether g jumps at t, which puts a kink in h at t = v."""
+    bend: float | None = None
+    """The t/v by which h has turned from following v to following t. Quadrature over t needs an edge there."""
 
 
 def _hypotenuse(v: Array, t: Array) -> Array:
@@ -38,22 +41,26 @@ def _hypotenuse(v: Array, t: Array) -> Array:
 
 SHAPES = {
     "hard": Shape(
+        value=lambda excess, t: t + excess,
         shrinkage=lambda w, t: 0 * t,
         gap=lambda v, t: np.maximum(t - v, 0),
         slope=lambda v, t: np.where(v >= t, 1.0, 0.0),
         threshold=lambda v, gap: v + gap,
-        jumps=True,
+        bend=1.0,
     ),
     "soft": Shape(
+        value=lambda excess, t: excess,
         shrinkage=lambda w, t: t,
         gap=lambda v, t: t,
         slope=lambda v, t: np.ones_like(v),
         threshold=lambda v, gap: gap,
     ),
     "adaptive_soft": Shape(
+        value=lambda excess, t: excess * (1 + t / np.maximum(t + excess, 1e-300)),
         shrinkage=lambda w, t: t * (t / np.maximum(w, 1e-300)),
         gap=lambda v, t: 2 * t * t / (v + _hypotenuse(v, t)),
         slope=lambda v, t: np.where(t > 0, (1 + v / _hypotenuse(v, t)) / 2, 1.0),
         threshold=lambda v, gap: np.sqrt(gap * (v + gap)),
+        bend=100.0,
     ),
 }

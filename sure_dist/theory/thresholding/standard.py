@@ -10,9 +10,10 @@ from scipy.special import ndtr, ndtri
 
 from sure_dist.numerics.arrays import Array
 from sure_dist.theory.thresholding import fixed
+from sure_dist.theory.thresholding.interpolation import FEW, interpolate
 from sure_dist.theory.thresholding.quadrature import maximise
 from sure_dist.theory.thresholding.scale import Scale
-from sure_dist.theory.thresholding.shapes import SHAPES
+from sure_dist.theory.thresholding.shapes import SHAPES, Shape
 
 _FAR = 1e100  # Stands for an infinite argument: past every tail, yet safe to square.
 
@@ -28,7 +29,7 @@ class ErrorLaw:
         self, rule: str, mean: Array, threshold: Array, degrees: Array | None, unit: Array, atom: Array
     ) -> None:
         """m, τ, d (None for known variance) and c, and the place −cm of the atom as the caller rounds it."""
-        self.rule, self._shape, self._degrees, self._scale = rule, SHAPES[rule], degrees, Scale(degrees)
+        self.rule, self._degrees, self._scale = rule, degrees, Scale(degrees)
         self._mean, self._threshold, self._unit, self._atom, _ = np.broadcast_arrays(
             mean, threshold, unit, atom, self._scale.high
         )
@@ -55,13 +56,11 @@ class ErrorLaw:
 
     def cdf(self, x: ArrayLike) -> Array:
         """P(Y ≤ x), with the atom included at x = ``atom``."""
-        above, u, v = self._mirrored(x)
-        return np.where(above, *self._tails(self._scale, u, v, self._threshold))[()]
+        return self._cdf_and_sf(x)[0][()]
 
     def sf(self, x: ArrayLike) -> Array:
         """P(Y > x), accurate where 1 − cdf is not."""
-        above, u, v = self._mirrored(x)
-        return np.where(~above, *self._tails(self._scale, u, v, self._threshold))[()]
+        return self._cdf_and_sf(x)[1][()]
 
     def ppf(self, q: ArrayLike) -> Array:
         """The least x with cdf(x) ≥ q. NaN for q outside [0, 1]."""
@@ -126,6 +125,10 @@ class ErrorLaw:
         _, peak = maximise(difference, np.maximum(-size, -9), np.zeros_like(size))
         return np.minimum(np.maximum(peak, difference(-size)), 1.0)
 
+    @property
+    def _shape(self) -> Shape:
+        return SHAPES[self.rule]  # Looked up each time, so that a law can be pickled.
+
     @cached_property
     def _bias(self) -> Array:
         return 0.0 - np.sign(self._mean) * self._moment(partial(fixed.mean_shrinkage, self._shape))
@@ -148,6 +151,20 @@ class ErrorLaw:
             ceiling=1 + (self._threshold * self._scale.high) ** 2 if ceiling is None else ceiling,
         )
 
+    def _cdf_and_sf(self, x: ArrayLike) -> tuple[Array, Array]:
+        """Many points of one law are interpolated, through Φ⁻¹(cdf): that is nearly straight, and keeps both tails."""
+
+        def integrated(x: Array) -> tuple[Array, Array]:
+            above, u, v = self._mirrored(x)
+            within, beyond = self._tails(self._scale, u, v, self._threshold)
+            return np.where(above, within, beyond), np.where(above, beyond, within)
+
+        x = np.asarray(x, dtype=float)
+        if self._degrees is None or self._mean.ndim or x.size <= 4 * FEW or not (np.abs(x) < _FAR).all():
+            return integrated(x)
+        z = interpolate(lambda x: _probit(*integrated(x)), x.ravel(), float(self._atom)).reshape(x.shape)
+        return ndtr(z), ndtr(-z)
+
     def _mirrored(self, x: ArrayLike) -> tuple[Any, Array, Array]:
         """Whether x is on the upper side; then x in standard units, mirrored if not; and its distance from the atom."""
         x = np.clip(np.asarray(x, dtype=float), -_FAR * self._unit, _FAR * self._unit)
@@ -161,8 +178,8 @@ class ErrorLaw:
         """E ``function(S, u, v, τ, *rest)``, for a function of z = u + gap(v, τS)."""
         known_u, known_v = np.nan_to_num(u), np.nan_to_num(v)
         breaks = scale.cliff(threshold, lambda z: self._shape.threshold(known_v, np.maximum(z - known_u, 0)))
-        if self._shape.jumps:
-            breaks.append(known_v / np.maximum(threshold, 1 / _FAR))
+        if self._shape.bend:
+            breaks.append(self._shape.bend * known_v / np.maximum(threshold, 1 / _FAR))
         return scale.mean(function, u, v, threshold, *rest, breaks=breaks)
 
     def _tails(self, scale: Scale, u: Array, v: Array, threshold: Array) -> tuple[Array, Array]:
@@ -203,7 +220,7 @@ class ErrorLaw:
             w = np.maximum(mean + z, t)
             return np.maximum(z, t - mean) - self._shape.shrinkage(w, t)
 
-        z = np.where(within < beyond, ndtri(within), -ndtri(beyond))
+        z = _probit(within, beyond)
         if degrees is None:
             return at_fixed(z, threshold)
         from scipy.optimize.elementwise import find_root
@@ -219,3 +236,8 @@ class ErrorLaw:
         tolerances = {"xatol": 1e-14, "xrtol": 1e-14, "fatol": 1e-14}
         root = find_root(excess, (low, high), args=(mean, threshold, degrees, within, beyond), tolerances=tolerances)
         return np.where(root.status == -1, low, root.x)  # No change of sign: within rounding of the atom's edge.
+
+
+def _probit(lower: Array, upper: Array) -> Array:
+    """The standard normal value with these two tail probabilities, or ±40 where one of them is 0."""
+    return np.copysign(np.maximum(ndtri(np.minimum(lower, upper)), -40), lower - upper)
