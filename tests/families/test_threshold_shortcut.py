@@ -79,7 +79,7 @@ CASES = [
 
 @pytest.mark.parametrize(
     ("kind", "n", "count", "height", "variance"),
-    [*CASES, (SoftThreshold, 1000, 5, 1e6, 1.0), (SoftThreshold, 30_000, 3000, 4, 1.0)],
+    [*CASES, (SoftThreshold, 1000, 5, 1e6, 1.0), (SoftThreshold, 40_000, 3000, 4, 1.0)],
 )
 def test_the_shortcut_equals_a_full_scan_of_the_same_numbers(kind, n, count, height, variance):
     family, centre, draws = kind(Problem(n, sigma=3.0)), centre_of(n, count, height), 5 + min(2000, 10**6 // n)

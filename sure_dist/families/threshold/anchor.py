@@ -12,10 +12,10 @@ from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load, store
 
-_STEP = 1 / 8
-_THRESHOLDS = 48  # Grid points: for thresholds,
-_MEANS = 64  # for means, beyond which a coordinate is always kept,
-_SIZES = 96  # and for sizes.
+_STEP = 1 / 16
+_THRESHOLDS = 96  # Grid points: for thresholds,
+_MEANS = 128  # for means, beyond which a coordinate is always kept,
+_SIZES = 192  # and for sizes.
 
 
 @kernel

@@ -42,7 +42,7 @@ class SoftThreshold(Family):
 
     def tune(self, y: Array) -> Fit:
         thresholds = best_thresholds(y, self._garrote)
-        estimate, df = _apply(y, thresholds, self._garrote)
+        estimate, df = self._apply(y, thresholds)
         return Fit(estimate, df, thresholds * self.problem.sigma)
 
     def anchor(self, centres: Array, variances: Array) -> Array:
@@ -52,7 +52,7 @@ class SoftThreshold(Family):
         return np.array([oracle_threshold(self.rule, centre, noise)])
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
-        estimate, df = _apply(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]), self._garrote)
+        estimate, df = self._apply(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]))
         return estimate.reshape(y.shape), df.reshape(y.shape[:2])
 
     def kept(self, y: Array, fit: Fit) -> Flags:
@@ -67,11 +67,16 @@ class SoftThreshold(Family):
         return found._replace(tuning=found.tuning * self.problem.sigma)
 
     def cost(self) -> float:
-        return 3e-9 * (10 + self.dimension)
+        return 3e-9 * (3 + self.dimension)
 
     def gaussian_cost(self) -> float:
-        """A sparse centre costs about √n, and a dense one n. Which it will be is not known, so take a middle way."""
-        return self.cost() if self._garrote else min(self.cost() / 2, math.sqrt(self.cost() * 1e-7))
+        """A sparse centre costs about 13√n ns. The centres are not known yet, so take the geometric mean with dense."""
+        dense = self.cost() / 2 if self.dimension < 500 else self.cost()
+        return dense if self._garrote else min(dense, math.sqrt(dense * 1.3e-8 * math.sqrt(self.dimension)))
+
+    def _apply(self, y: Array, thresholds: Array) -> tuple[Array, Array]:
+        estimates = np.empty(y.shape)  # NumPy asks for huge pages, and numba does not.
+        return estimates, _fill_estimates(y, thresholds, self._garrote, estimates)
 
 
 class Garrote(SoftThreshold):
@@ -81,9 +86,10 @@ class Garrote(SoftThreshold):
 
 
 @kernel
-def _apply(y: Array, thresholds: Array, garrote: bool) -> tuple[Array, Array]:
+def _fill_estimates(y: Array, thresholds: Array, garrote: bool, estimates: Array) -> Array:
+    """Returns the df of each row."""
     rows, n = y.shape
-    estimates, dfs = np.empty((rows, n)), np.empty(rows)
+    dfs = np.empty(rows)
     for row in range(rows):
         threshold, df = splat(thresholds[row]), splat(0.0)
         for at in range(0, n, WIDTH):
@@ -91,4 +97,4 @@ def _apply(y: Array, thresholds: Array, garrote: bool) -> tuple[Array, Array]:
             store_first(estimates, row * n + at, n - at, estimate)
             df += share
         dfs[row] = total(df)
-    return estimates, dfs
+    return dfs

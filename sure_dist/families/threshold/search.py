@@ -38,7 +38,9 @@ _DEEP = 64  # From this many waiting parts on, the shorter half goes first, so t
 
 
 def best_thresholds(y: Array, garrote: bool) -> Array:
-    return (_by_sorting if y.shape[1] <= _SHORT else _by_splitting)(y, garrote)
+    """The threshold for each row of the C-contiguous ``y``."""
+    n = y.shape[1]
+    return _by_sorting(y, garrote) if n <= _SHORT else _by_splitting(y, garrote, *np.empty((2, n + WIDTH)))
 
 
 @kernel
@@ -73,9 +75,9 @@ class _Part(NamedTuple):
 
 
 @kernel
-def _by_splitting(y: Array, garrote: bool) -> Array:
+def _by_splitting(y: Array, garrote: bool, sizes: Array, spare: Array) -> Array:
     rows, n = y.shape
-    out, sizes, spare = np.empty(rows), aligned_lines(n // WIDTH + 2), aligned_lines(n // WIDTH + 2)
+    out = np.empty(rows)
     whole = _Part(0, n, 0.0, np.inf, 0.0, 0.0, 0, 0.0)
     waiting = [whole] * (2 * _DEEP)
     for row in range(rows):

@@ -33,16 +33,18 @@ from sure_dist.numerics.streams import Stream, normal_pair, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 _FEW_NULLS = 160  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
-_ALWAYS = 1024  # Up to this many coordinates, the network beats the plain search even if no zeros are saved.
-_MOST = 2**17  # Coordinates drawn in full, at most, which bounds the memory.
 _ROOM = 4096  # Nulls that the first attempt has room for.
 _ROUNDING = 1e-6  # Far more than the rounding in a value of SURE.
 
 
 def suits(centres: Array, garrote: bool) -> Flags:
-    """The centres that have few coordinates to draw in full, or far fewer than they have zeros."""
+    """The centres that have few coordinates to draw in full, or few enough for their n.
+
+    The network costs more for each coordinate as it outgrows each cache, so longer rows must have a larger share of
+    zeros. The last limit bounds the memory.
+    """
     n = centres.shape[1]
-    return n - _null_counts(centres, garrote) <= max(_ALWAYS, min(n // 8, _MOST))
+    return n - _null_counts(centres, garrote) <= max(1024, min(n // 2, 2048), min(n // 12, 2**17))
 
 
 def draw(
