@@ -1,0 +1,96 @@
+"""Every family with every bootstrap, in this process, against the same replications in batched NumPy."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import plain, plain_subsets
+from benchmarks.harness import Row, cpu_seconds, ratio
+from benchmarks.plain_study import plain_study
+from sure_dist.inputs.files import Files
+from sure_dist.studies.catalogue import load_study
+from sure_dist.studies.excess_optimism.model import Model
+from tests.simulate import make_cell
+
+PLAIN = plain.PLAIN | plain_subsets.PLAIN
+BOOTSTRAPS = ("parametric", "perturbation", "residual")
+_SECONDS = 0.02  # The least length of one timing.
+
+WEAK, DENSE = {"signal": "weak_sparsity", "sigma": 1.7}, {"signal": "constant", "sigma": 1.7}
+MODERATE = {"signal": "weak_sparsity", "amplitude": 30, "sigma": 0.6}
+HEAVY = {"signal": "strong_sparsity", "noise": "student_t", "sigma": 0.6}
+
+
+def _case(n: int, draws: int, data: dict, p: int | None = None, **more: object) -> dict:
+    design = {} if p is None else {"design": "gaussian", "p": p, "correlation": 0.6}
+    return {"n": n, "bootstrap_draws": draws} | data | design | more
+
+
+MEANS = [_case(3, 10, WEAK), _case(37, 10_000, DENSE), _case(1001, 100, HEAVY), _case(100_003, 10, MODERATE)]
+DESIGNS = [_case(11, 10, WEAK, 3), _case(101, 10_000, DENSE, 13), _case(1001, 100, HEAVY, 75)]
+MODELS = [[1], [2], [1, 2], [1, 3], [1, 2, 3]]
+CASES = {
+    "shrinkage": [*MEANS, DESIGNS[2]],
+    "james_stein": [MEANS[0], MEANS[3]],
+    "least_squares": [DESIGNS[0], MEANS[3]],
+    "soft_threshold": [*MEANS, _case(5001, 100, DENSE)],
+    "garrote": MEANS,
+    "hard_threshold": MEANS,
+    "nested_subsets": [*DESIGNS, MEANS[3]],
+    "subsets": [case | {"models": MODELS} for case in DESIGNS[:2]],
+    "best_subset": [DESIGNS[0], _case(101, 1000, DENSE, 9), _case(301, 100, HEAVY, 13)],
+    "ridge": [*DESIGNS, _case(301, 100, WEAK, 201, design="orthogonal", condition=100, correlation=0)],
+    "heteroskedastic_shrinkage": [case | {"sigma_ratio": 10} for case in MEANS],
+    "nearest_neighbors": [MEANS[0], _case(37, 10_000, WEAK), _case(301, 100, HEAVY, 2)],
+}
+
+
+def rows() -> Iterator[Row]:
+    for family in CASES:
+        yield from family_rows(family)
+    yield _independence_of_n()
+
+
+def family_rows(family: str) -> Iterator[Row]:
+    for case in CASES[family]:
+        for bootstrap in BOOTSTRAPS:
+            yield _compare(case | {"family": family, "bootstrap": bootstrap})
+
+
+def set_up(given: dict) -> tuple[Callable, Callable]:
+    """Our way and NumPy's to run a number of replications of one cell."""
+    study = load_study("excess_optimism", Files(Path()))
+    cell = make_cell(study, **given)
+    model = Model(cell, read=np.load)
+    options = {name: given[name] for name in ("models", "sigma_ratio") if name in given}
+    basis, fit = PLAIN[cell["family"]](model.problem.design and model.problem.design.matrix, model.n, **options)
+    theirs = partial(plain_study, basis, fit, model.mean, cell, np.random.default_rng(0))
+    return partial(study.simulation(cell, seed=0), 0), theirs
+
+
+def _compare(given: dict) -> Row:
+    ours, theirs = map(_seconds_each, set_up(given))
+    family, bootstrap = given["family"], given["bootstrap"]
+    needs_all = bootstrap == "residual" or "noise" in given or family == "nearest_neighbors"
+    sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
+    data = ", ".join(given[name] for name in ("signal", "noise") if name in given)
+    name = f"{family}, {sizes}, {data}, {given['bootstrap_draws']:,} {bootstrap}"
+    return ratio(name, ours=ours, theirs=theirs, target=2 if needs_all else 5)
+
+
+def _independence_of_n() -> Row:
+    small, large = (_seconds_each(set_up(_case(n, 100, WEAK, 20, family="ridge"))[0]) for n in (101, 100_001))
+    case, detail = "ridge, p = 20, once factorised: n = 100,001 against 101", f"{large:.3g} s against {small:.3g} s"
+    return Row(case, large / small, "× the time", 1.5, at_most=True, detail=detail)
+
+
+def _seconds_each(run: Callable[[int], object]) -> float:
+    """The time of one replication among enough of them to time."""
+    count = 1
+    while (seconds := cpu_seconds(partial(run, count), repeats=1)) < _SECONDS / 4:
+        count *= 4
+    count = math.ceil(count * _SECONDS / seconds)
+    return cpu_seconds(partial(run, count), repeats=2) / count
