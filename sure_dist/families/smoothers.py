@@ -99,7 +99,7 @@ class NearestNeighbors(LinearSmoothers):
 
     def smooth(self, y: Array, which: Integers) -> Array:
         out = np.empty_like(y)
-        _smooth(y, self.neighbors, which + 1.0, out)
+        _smooth(y, self.neighbors, (which + 1).astype(float), out)
         return out
 
     def cost(self) -> float:
