@@ -1,6 +1,5 @@
 """The NumPy versions that the benchmarks time do the same work as the product."""
 
-import numpy as np
 import pytest
 from scipy.stats import sem
 
