@@ -33,12 +33,9 @@ class BatchedNumPy:
     def __init__(self, x, poisson, measure):
         self.poisson, self.measure, self.rng = poisson, measure, np.random.default_rng(0)
         columns = np.vstack([np.ones(len(x)), x.T])
-        self.models = [(c, (c[:, None] * c).reshape(-1, len(x))) for c in map(lambda k: columns[:k], self._sizes(x))]
+        nested = (columns[: k + 1] for k in range(len(columns)))
+        self.models = [(kept, (kept[:, None] * kept).reshape(-1, len(x))) for kept in nested]
         self.batch = max(16, 32_768 // len(x))
-
-    @staticmethod
-    def _sizes(x):
-        return range(1, x.shape[1] + 2)
 
     def moments(self, predictors):
         if self.poisson:

@@ -60,7 +60,7 @@ def nested_null_means(p: int) -> Means:
 
 
 def nested_null_bound(p: int) -> float:
-    """The bound on edf of equation 62, always under 10, for any nested models within rank p that all fit θ₀ alike."""
+    """The bound on edf of equation 62, always under 10, for the models of sizes 0 to p when all fit θ₀ alike."""
     d = np.arange(1.0, min(count("p", p), _LAST_TERM) + 1)
     return float((1 + 1 / d) @ _jump(d, 0 * d))
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
 
 from sure_dist.families.base import Family
 from sure_dist.numerics.arrays import Array
@@ -9,6 +12,11 @@ from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.parameters import Cell
 from sure_dist.theory import SHRINKAGE_EDF_BOUND, Means, shrinkage_oracle
 from sure_dist.theory.shrinkage import positive_part_means
+from sure_dist.theory.threshold_risk import _condense, threshold_risk
+
+if TYPE_CHECKING:
+    from sure_dist.families.ridge.family import DiagonalShrinkage
+    from sure_dist.families.threshold.family import SoftThreshold
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,13 @@ class Setting:
     @cached_property
     def energy(self) -> float:
         return float(self.centre @ self.centre)
+
+    @cached_property
+    def oracle_fit(self) -> tuple[float, float]:
+        """For a linear family, the oracle's squared bias within the span, and its df."""
+        choice = self.family.oracle(self.centre, self.model.noise)
+        fitted, df = self.family.fixed(np.array(self.centre[None, None]), choice)
+        return float(((fitted - self.centre) ** 2).sum()), float(np.sum(df))
 
     @property
     def bias_outside(self) -> float:
@@ -97,3 +112,25 @@ def _positive_part(setting: Setting, offset: int) -> Facts:
         perturbed = positive_part_means(rank, energy / variance, offset / variance)
         found.exact |= {"edf_bootstrap": perturbed.edf, "df_bootstrap_naive": perturbed.df_naive}
     return found
+
+
+def threshold(setting: Setting) -> Facts:
+    """Soft thresholding and the garrote. The tuned rule has no closed form, but the oracle's risk has, for any noise."""
+    family, noise = cast("SoftThreshold", setting.family), setting.model.noise
+    sizes, weights = _condense(np.abs(setting.centre))
+    risks = threshold_risk(family.rule, sizes, family.oracle(setting.centre, noise)[0], noise)
+    return Facts({"loss_oracle": risks @ weights})
+
+
+def ridge(setting: Setting) -> Facts:
+    """Ridge and heteroskedastic shrinkage. With equal singular values they are shrinkage, but for the units of s."""
+    family, centre = cast("DiagonalShrinkage", setting.family), setting.centre
+    if np.ptp(family.singular_values) <= 1e-12 * family.singular_values.max():
+        return shrinkage(setting)
+    shares = family.fixed(np.ones((1, 1, len(centre))), family.oracle(centre, setting.model.noise))[0].ravel()
+    return Facts({"loss_oracle": (((1 - shares) * centre) ** 2 + shares**2).sum()})
+
+
+def projections(setting: Setting) -> Facts:
+    """Any family of linear estimates Hy with tr HᵀH = tr H: projections, and means of nearest neighbours."""
+    return Facts({"loss_oracle": sum(setting.oracle_fit)})

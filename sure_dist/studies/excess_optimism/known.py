@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sure_dist.families.base import Family
 from sure_dist.studies.base import Theory
-from sure_dist.studies.excess_optimism import facts
+from sure_dist.studies.excess_optimism import facts, subset_facts
 from sure_dist.studies.excess_optimism.facts import Facts, Setting
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.parameters import Cell
@@ -17,6 +17,15 @@ _FACTS: dict[str, Callable[[Setting], Facts]] = {
     "shrinkage": facts.shrinkage,
     "james_stein": facts.james_stein,
     "least_squares": facts.least_squares,
+    "soft_threshold": facts.threshold,
+    "garrote": facts.threshold,
+    "ridge": facts.ridge,
+    "heteroskedastic_shrinkage": facts.ridge,
+    "nearest_neighbors": facts.projections,
+    "hard_threshold": subset_facts.best_subset,
+    "best_subset": subset_facts.best_subset,
+    "nested_subsets": subset_facts.nested_subsets,
+    "subsets": subset_facts.subsets,
 }
 
 _ERRORS = {"sure_min", "train_error", "test_error", "loss", "loss_oracle", "excess_optimism", "excess_risk"}
