@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy import special
 
-from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.sampling import GAUSSIAN, Noise
 
 Rule: TypeAlias = Literal["hard", "soft", "adaptive_soft"]
@@ -61,7 +61,7 @@ def oracle_threshold(rule: Rule, means: Array, noise: Noise = GAUSSIAN) -> float
     return best
 
 
-def _promising(values: Array, at_infinity: float) -> Array:
+def _promising(values: Array, at_infinity: float) -> Integers:
     """The local minima on the grid that could turn out best, if each dips by as much as its neighbours rise."""
     padded = np.concatenate([values[1:2], values, values[-1:]])
     lower, higher = np.minimum(padded[:-2], padded[2:]), np.maximum(padded[:-2], padded[2:])
@@ -84,7 +84,7 @@ def _condense(sizes: Array) -> tuple[Array, Array]:
     centres = np.bincount(bins, sizes) / np.maximum(counts, 1)
     spreads = np.sqrt(np.bincount(bins, (sizes - centres[bins]) ** 2) / np.maximum(counts, 1))
     nodes, inverse = np.unique(np.abs([centres - spreads, centres + spreads])[:, counts > 0], return_inverse=True)
-    return nodes, np.bincount(inverse.ravel(), np.tile(counts[counts > 0] / 2, 2))
+    return nodes, np.bincount(inverse.ravel(), np.tile(counts[counts > 0], 2)) / 2
 
 
 def _risk(rule: Rule, means: Array | float, threshold: Array | float, noise: Noise, step: float) -> Array:

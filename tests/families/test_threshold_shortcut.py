@@ -6,10 +6,11 @@ from scipy import special, stats
 from sure_dist.families.base import Problem
 from sure_dist.families.bootstrap import gaussian_draws
 from sure_dist.families.monte_carlo import trial
-from sure_dist.families.threshold import Garrote, SoftThreshold, shortcut
+from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
 from sure_dist.families.threshold.stopping import FAILURE, plan_pauses, safe_gap
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, store
+from sure_dist.numerics.sampling import GAUSSIAN
 from sure_dist.numerics.streams import normal_pair, open_stream, uniform
 
 KEY = stream_key("threshold shortcut")
@@ -38,11 +39,13 @@ def random_numbers(key, first_draw, others, nulls):
 
 def full_scan(family, centre, variance, draws):
     """The plain Monte Carlo step on the shortcut's own random numbers, with every null drawn."""
-    nulls = shortcut._null_counts(centre[None], isinstance(family, Garrote))[0]
+    garrote, n = isinstance(family, Garrote), len(centre)
+    in_lanes = sparse.is_sparse(centre[None], garrote)[0]
+    nulls = sparse._null_counts(centre[None], garrote)[0] if in_lanes else 0
     means = np.append(centre[centre != 0], np.zeros(nulls)) if nulls else centre
-    noise = []
-    for at in range(0, draws, WIDTH):
-        normals, units = random_numbers(KEY, at, len(centre) - nulls, nulls)
+    noise = [] if in_lanes else [GAUSSIAN.draw(KEY, np.arange(1), n, part) for part in range(draws)]
+    for at in range(0, draws * in_lanes, WIDTH):
+        normals, units = random_numbers(KEY, at, n - nulls, nulls)
         depths = np.cumsum(-np.log(units) / np.arange(nulls, 0, -1)[:, None], axis=0)
         noise.append(np.vstack([normals, -special.ndtri(-np.expm1(-depths) / 2)]).T)
     variances = np.array([variance])
@@ -65,7 +68,8 @@ CASES = [
     (SoftThreshold, 192, 0, 0, 1.0),
     (SoftThreshold, 316, 55, 0.6, 1.0),
     (SoftThreshold, 500, 339, 4, 1.0),
-    (SoftThreshold, 700, 700, 2, 1.0),
+    (SoftThreshold, 555, 555, 2, 1.0),
+    (SoftThreshold, 2507, 2000, 1, 1.0),
     (SoftThreshold, 1257, 30, 1, 0.3),
     (SoftThreshold, 1257, 30, 1, 1.7),
     (SoftThreshold, 2000, 500, 5, 1.0),
@@ -74,6 +78,7 @@ CASES = [
     (Garrote, 1, 0, 0, 1.0),
     (Garrote, 21, 21, 2, 0.1),
     (Garrote, 316, 20, 2, 1.0),
+    (Garrote, 1001, 20, 2, 0.5),
 ]
 
 
@@ -98,14 +103,14 @@ def test_the_shortcut_matches_plain_draws_in_distribution(kind, n, count, height
 
 
 def test_draws_depend_only_on_the_key_and_the_replication():
-    n = 600
-    family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, 600, 0, 7)])
+    n = 1000
+    family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, 1000, 0, 7)])
     together = family.shortcut(centres, 1.0, KEY, np.arange(4), 40)
     for row in range(4):
         alone = family.shortcut(centres[row : row + 1], 1.0, KEY, np.array([row]), 21)
         np.testing.assert_array_equal(np.array(together)[:, row, :21], np.array(alone)[:, 0])
-    twins = family.shortcut(centres[[0, 0]], 1.0, KEY, np.arange(2), 40)
-    assert not np.isin(twins.tuning[0], twins.tuning[1]).any()
+    repeated = family.shortcut(centres[[0, 0, 1, 1]], 1.0, KEY, np.arange(4), 40)
+    assert len(np.unique(repeated.tuning)) == repeated.tuning.size
 
 
 def test_a_scan_that_stops_too_soon_would_be_noticed(monkeypatch):
@@ -115,7 +120,7 @@ def test_a_scan_that_stops_too_soon_would_be_noticed(monkeypatch):
 
     family, centre = SoftThreshold(Problem(5000)), np.zeros(5000)
     careful = draw(family, centre, 1.0, 20_000)[0]
-    monkeypatch.setattr(shortcut, "plan_pauses", reckless)
+    monkeypatch.setattr(sparse, "plan_pauses", reckless)
     assert (draw(family, centre, 1.0, 20_000)[0] != careful).any()
 
 

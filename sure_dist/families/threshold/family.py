@@ -7,10 +7,11 @@ import numpy as np
 
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Draws, Family, Fit, Problem
-from sure_dist.families.threshold import shortcut
 from sure_dist.families.threshold.anchor import anchors
+from sure_dist.families.threshold.dense import draw_dense
 from sure_dist.families.threshold.formulas import estimate_and_df
 from sure_dist.families.threshold.search import best_thresholds
+from sure_dist.families.threshold.sparse import draw_sparse, is_sparse
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -59,19 +60,27 @@ class SoftThreshold(Family):
         return fit.estimate != 0
 
     def has_shortcut(self, centres: Array, variance: float) -> Flags:
-        return shortcut.suits(centres, self._garrote)
+        return np.ones(len(centres), dtype=bool)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        sparse = is_sparse(centres, self._garrote)
         fixed = self.anchor(centres, np.full(len(centres), float(variance)))
-        found = shortcut.draw(centres, fixed, variance, self._garrote, key, replications, draws)
-        return found._replace(tuning=found.tuning * self.problem.sigma)
+        arguments = (float(variance), self._garrote, key)
+        if sparse.all() or not sparse.any():
+            out = (draw_sparse if sparse.all() else draw_dense)(centres, fixed, *arguments, replications, draws)
+        else:
+            out = np.empty((3, len(centres), draws))
+            for draw, rows in ((draw_sparse, sparse), (draw_dense, ~sparse)):
+                out[:, rows] = draw(centres[rows], fixed[rows], *arguments, replications[rows], draws)
+        out[0] *= self.problem.sigma
+        return Draws(*out)
 
     def cost(self) -> float:
         return 3e-9 * (3 + self.dimension)
 
     def gaussian_cost(self) -> float:
         """A sparse centre costs about 13√n ns. The centres are not known yet, so take the geometric mean with dense."""
-        dense = self.cost() / 2 if self.dimension < 500 else self.cost()
+        dense = 0.6 * self.cost()
         return dense if self._garrote else min(dense, math.sqrt(dense * 1.3e-8 * math.sqrt(self.dimension)))
 
     def _apply(self, y: Array, thresholds: Array) -> tuple[Array, Array]:

@@ -22,6 +22,16 @@ def estimate_and_df(value: Lanes, threshold: Lanes, garrote: bool) -> tuple[Lane
 
 
 @inline
+def add_terms(
+    sums: tuple[Lanes, Lanes, Lanes], value: Lanes, error: Lanes, threshold: Lanes, anchor: float, garrote: bool
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Add a coordinate to ⟨estimate at ``threshold`` - estimate at ``anchor``, error⟩, and to the df at each."""
+    tuned, tuned_df = estimate_and_df(value, threshold, garrote)
+    fixed, fixed_df = estimate_and_df(value, splat(anchor), garrote)
+    return fma(tuned - fixed, error, sums[0]), sums[1] + tuned_df, sums[2] + fixed_df
+
+
+@inline
 def inverse_square(size: Lanes) -> Lanes:
     """1/size², small enough for sums of it to stay finite."""
     return 1.0 / maximum(size * size, 1e-290)

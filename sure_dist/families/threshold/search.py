@@ -34,7 +34,6 @@ from sure_dist.numerics.workspace import aligned_lines
 _SHORT = 320  # The longest row for which a network is the quicker way.
 _LEAF = 2 * WIDTH
 _HUGE = 1e70  # Larger sizes count as this one, which is always kept, and whose fourth power is finite.
-_DEEP = 64  # From this many waiting parts on, the shorter half goes first, so their number at most doubles.
 
 
 def best_thresholds(y: Array, garrote: bool) -> Array:
@@ -78,33 +77,37 @@ class _Part(NamedTuple):
 def _by_splitting(y: Array, garrote: bool, sizes: Array, spare: Array) -> Array:
     rows, n = y.shape
     out = np.empty(rows)
-    whole = _Part(0, n, 0.0, np.inf, 0.0, 0.0, 0, 0.0)
-    waiting = [whole] * (2 * _DEEP)
     for row in range(rows):
         for at in range(0, n, WIDTH):
             store(sizes, at, minimum(abs(load_first(y, row * n + at, n - at)), _HUGE))
-        best, least, waiting[0], depth = 0.0, 2.0 * n, whole, 1
-        while depth:
-            depth -= 1
-            part = waiting[depth]
-            if part.length == 0 or _bound(part, garrote) >= least:
-                continue
-            if part.length <= _LEAF:
-                best, least = _try_each(sizes, part, garrote, best, least)
-                continue
-            pivot = _pivot(sizes, part)
-            lower, upper, sure = _split(sizes, spare, part, pivot, garrote)
-            if sure < least:
-                best, least = pivot, sure
-            lower_bound, upper_bound = _bound(lower, garrote), _bound(upper, garrote)
-            if upper_bound < least:
-                for at in range(0, upper.length, WIDTH):
-                    store_first(sizes, upper.start + at, upper.length - at, load(spare, at))
-            lower_first = lower_bound < upper_bound if depth < _DEEP else lower.length < upper.length
-            waiting[depth], waiting[depth + 1] = (upper, lower) if lower_first else (lower, upper)
-            depth += 2
-        out[row] = best
+        out[row] = best_of_unsorted(sizes, n, garrote, spare)
     return out
+
+
+@inline
+def best_of_unsorted(sizes: Array, n: int, garrote: bool, spare: Array) -> float:
+    """The best threshold for ``n`` sizes, which are overwritten. ``spare`` is work space of ``n + WIDTH`` values."""
+    waiting = [_Part(0, n, 0.0, np.inf, 0.0, 0.0, 0, 0.0)]
+    best, least = 0.0, 2.0 * n
+    while waiting:
+        part = waiting.pop()
+        if part.length == 0 or _bound(part, garrote) >= least:
+            continue
+        if part.length <= _LEAF:
+            best, least = _try_each(sizes, part, garrote, best, least)
+            continue
+        pivot = _pivot(sizes, part)
+        lower, upper, sure = _split(sizes, spare, part, pivot, garrote)
+        if sure < least:
+            best, least = pivot, sure
+        lower_bound, upper_bound = _bound(lower, garrote), _bound(upper, garrote)
+        if upper_bound < least:
+            for at in range(0, upper.length, WIDTH):
+                store_first(sizes, upper.start + at, upper.length - at, load(spare, at))
+        lower_first = lower_bound < upper_bound
+        waiting.append(upper if lower_first else lower)
+        waiting.append(lower if lower_first else upper)
+    return best
 
 
 @inline

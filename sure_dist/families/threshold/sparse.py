@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from sure_dist.families.base import Draws
-from sure_dist.families.threshold.formulas import best_of_sorted, estimate_and_df
+from sure_dist.families.threshold.formulas import add_terms, best_of_sorted
 from sure_dist.families.threshold.stopping import Pauses, gap_memory, may_stop, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
@@ -37,27 +36,27 @@ _ROOM = 4096  # Nulls that the first attempt has room for.
 _ROUNDING = 1e-6  # Far more than the rounding in a value of SURE.
 
 
-def suits(centres: Array, garrote: bool) -> Flags:
+def is_sparse(centres: Array, garrote: bool) -> Flags:
     """The centres that have few coordinates to draw in full, or few enough for their n.
 
     The network costs more for each coordinate as it outgrows each cache, so longer rows must have a larger share of
     zeros. The last limit bounds the memory.
     """
     n = centres.shape[1]
-    return n - _null_counts(centres, garrote) <= max(1024, min(n // 2, 2048), min(n // 12, 2**17))
+    return n - _null_counts(centres, garrote) <= max(900, min(n // 2, 2048), min(n // 12, 2**17))
 
 
-def draw(
+def draw_sparse(
     centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
-) -> Draws:
-    """Tune on ``draws`` Gaussian draws about each centre, with the control variate at its anchor."""
+) -> Array:
+    """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
     nulls, out, room = _null_counts(centres, garrote), np.empty((3, len(centres), draws)), _ROOM
     pauses = plan_pauses(centres.shape[1], nulls, variance)
-    arguments = (centres, nulls, anchors, float(variance), garrote, pauses, size_table(), key, replications, out)
+    arguments = (centres, nulls, anchors, variance, garrote, pauses, size_table(), key, replications, out)
     row = 0
     while (row := _draw(*arguments, row, room)) < len(centres):
         room *= 4
-    return Draws(*out)
+    return out
 
 
 def _null_counts(centres: Array, garrote: bool) -> Integers:
@@ -226,7 +225,7 @@ def _terms(
     garrote: bool,
 ) -> tuple[Lanes, Lanes]:
     """⟨estimate, noise⟩/variance - df at ``threshold``, less the same at ``anchor``; and the df at ``threshold``."""
-    product, df, fixed_df, lowest = splat(0.0), splat(0.0), splat(0.0), minimum(threshold, anchor)
+    sums, lowest = (splat(0.0), splat(0.0), splat(0.0)), minimum(threshold, anchor)
     for line in range(others + drawn):
         if line < others:
             error = load(noise, line * WIDTH)
@@ -235,7 +234,6 @@ def _terms(
             value = error = load(null_sizes, (line - others) * WIDTH)
             if not any_lane(value > lowest):
                 break
-        tuned, tuned_share = estimate_and_df(value, threshold, garrote)
-        fixed, fixed_share = estimate_and_df(value, splat(anchor), garrote)
-        product, df, fixed_df = fma(tuned - fixed, error, product), df + tuned_share, fixed_df + fixed_share
+        sums = add_terms(sums, value, error, threshold, anchor, garrote)
+    product, df, fixed_df = sums
     return product / variance - (df - fixed_df), df

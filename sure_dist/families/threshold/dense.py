@@ -1,0 +1,53 @@
+"""Gaussian draws about a long centre with few zeros: every coordinate is drawn, but no estimate is ever stored."""
+
+import math
+
+import numpy as np
+
+from sure_dist.families.threshold.formulas import add_terms
+from sure_dist.families.threshold.search import best_of_unsorted
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, splat, store, total
+from sure_dist.numerics.streams import normal_pair, open_stream
+
+
+def draw_dense(
+    centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
+) -> Array:
+    """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
+    out, work = np.empty((3, len(centres), draws)), np.empty((3, centres.shape[1] + 2 * WIDTH))
+    _draw(centres, anchors, variance, garrote, key, replications, work, out)
+    return out
+
+
+@kernel
+def _draw(
+    centres: Array,
+    anchors: Array,
+    variance: float,
+    garrote: bool,
+    key: Key,
+    replications: Integers,
+    work: Array,
+    out: Array,
+) -> None:
+    n, scale, noise, sizes, spare = centres.shape[1], math.sqrt(variance), work[0], work[1], work[2]
+    for row in range(len(centres)):
+        centre, anchor = centres[row], anchors[row]
+        for draw in range(out.shape[2]):
+            stream = open_stream(key, replications[row], draw, lane_numbers())
+            for at in range(0, n, 2 * WIDTH):
+                first, second, stream = normal_pair(stream)
+                for here, error in ((at, first * scale), (at + WIDTH, second * scale)):
+                    store(noise, here, error)
+                    store(sizes, here, abs(load_first(centre, here, n - here) + error))
+            threshold = best_of_unsorted(sizes, n, garrote, spare)
+            sums = (splat(0.0), splat(0.0), splat(0.0))
+            for at in range(0, n, WIDTH):
+                error = load_first(noise, at, n - at)
+                sums = add_terms(sums, load_first(centre, at, n - at) + error, error, splat(threshold), anchor, garrote)
+            product, df, fixed_df = sums
+            out[0, row, draw], out[2, row, draw] = threshold, total(df)
+            out[1, row, draw] = total(product / variance - (df - fixed_df))
