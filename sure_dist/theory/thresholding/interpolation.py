@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.arrays import Array, Integers
 
 _ORDER = 40
 _NODES = chebyshev.chebpts2(_ORDER)
@@ -48,7 +48,7 @@ def interpolate(function: Callable[[Array], Array], points: Array, singularity: 
     return values
 
 
-def _evaluate(series: Array, owner: Array, position: Array) -> Array:
+def _evaluate(series: Array, owner: Integers, position: Array) -> Array:
     """Clenshaw's recurrence, with each position taking the column of ``series`` that ``owner`` names."""
     this, previous, double = np.zeros(len(owner)), np.zeros(len(owner)), 2 * position
     for coefficients in series[:0:-1]:

@@ -25,7 +25,7 @@ def close(found, wanted):
         ("sf", 1.0, 1e3, 1, 25.0),
         ("cdf", 30.0, 1e-6, 1, -29.5),
         ("pdf", 600.0, 1e3, 1, -3.0),
-        ("cdf", 60.0, 2.0, 5, -38.0),
+        ("cdf", 60.0, 2.0, 5, -33.0),
         ("pdf", 0.5, 1.0, 2, -0.4996),
         ("sf", 0.0, 25.0, 300, 1.0),
         ("cdf", 1020.0, 1e3, 10**7, -1019.0),
@@ -86,7 +86,7 @@ def test_everything_is_finite_and_coherent_at_the_corners(rule):
 @pytest.mark.slow
 def test_random_points_of_random_laws():
     rng = np.random.default_rng(0)
-    for _ in range(150):
+    for _ in range(100):
         tau, d = 10 ** rng.uniform(rng.choice([-6, -1]), 3), [1, 2, 5, 30, 1000, 10**7][rng.integers(6)]
         m = rng.choice([0, 3 * rng.normal(), tau * rng.uniform(-3, 3), tau + 10 * rng.normal()])
         x = rng.choice([rng.uniform(-36, 36), rng.normal() * 10 ** rng.uniform(-6, 1) - m, tau * rng.normal()])

@@ -8,6 +8,7 @@ from scipy import integrate, optimize, stats
 
 from sure_dist.errors import InputError
 from sure_dist.families.thresholded import apply_rule
+from sure_dist.theory.threshold_risk import threshold_risk
 from sure_dist.theory.thresholding.shapes import SHAPES
 from sure_dist.thresholding import RULES, VARIANCES, ThresholdingLaw, worst_case_risk
 from tests.theory.thresholding.precise import law
@@ -169,6 +170,12 @@ def test_worst_case_risk_is_the_supremum_over_theta(rule, variance, k, eta):
         best = risk(grid).argmax()
         peak = optimize.minimize_scalar(lambda theta: -risk(theta), bracket=tuple(grid[best - 1 : best + 2]))
         assert [worst.mse, risk(worst.theta)] == pytest.approx([-peak.fun] * 2, rel=1e-9)
+
+
+@every_rule
+def test_the_risk_agrees_with_the_one_behind_the_oracle_threshold(rule):
+    m, tau = np.linspace(-8, 8, 17)[:, None], np.geomspace(0.01, 6, 9)
+    np.testing.assert_allclose(law(rule, m, tau).mse(), threshold_risk(rule, m, tau), rtol=0, atol=1e-9)
 
 
 def test_worst_case_risk_broadcasts():
