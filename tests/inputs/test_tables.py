@@ -84,8 +84,16 @@ def test_every_form_gives_the_same_table(text):
 
 @pytest.mark.parametrize(
     "text",
-    [BODY, "My design\n\n" + BODY, "0,1,2\n" + BODY, "y,0,1\n" + BODY, with_row_names(",0,1,2", "012")]
-    + [with_row_names(",2019,2020,2021", "abc"), EUROPEAN.partition("\n")[2], BODY.replace("\n", ",\n")],
+    [
+        BODY,
+        "My design\n\n" + BODY,
+        "0,1,2\n" + BODY,
+        "y,0,1\n" + BODY,
+        with_row_names(",0,1,2", "012"),
+        with_row_names(",2019,2020,2021", "abc"),
+        EUROPEAN.partition("\n")[2],
+        BODY.replace("\n", ",\n"),
+    ],
 )
 def test_a_matrix_needs_no_names(text):
     assert matrix(text) == VALUES

@@ -1,6 +1,7 @@
 """From the text of cells to numbers, under whichever decimal mark the table uses."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -64,7 +65,7 @@ def _sort(name: str, cells: Sequence[str]) -> _Cells:
         elif cell.lower() in _SPECIAL:
             column.values[row] = _SPECIAL[cell.lower()]
         elif not is_missing(cell):
-            column.words[row] = cell
+            column.words[row] = " ".join(unicodedata.normalize("NFC", cell).split())
     against = {}
     for mark, grammar in _GRAMMAR.items():
         with suppress(StopIteration):

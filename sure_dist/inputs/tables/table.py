@@ -69,7 +69,7 @@ class Table:
         return first
 
     def place(self, column: Column, row: int | np.integer) -> str:
-        return f"{self.source}, row {self.rows[row]}, column {column.name}"
+        return f"{self.source}, row {self.rows[int(row)]}, column {column.name}"
 
     def numbers(self, column: Column) -> NDArray[np.float64]:
         """The values of a column that must be numeric: finite, or NaN where missing."""

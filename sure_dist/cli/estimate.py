@@ -1,0 +1,70 @@
+"""``sure-dist estimate``: the corrected error of a family tuned on the user's own data."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sure_dist.errors import InputError
+
+_PLOT_FORMATS = (".png", ".pdf", ".svg")
+
+
+@click.command()
+@click.argument("data", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--family", required=True, help="A family from `sure-dist list`, or file.py:Name for your own.")
+@click.option("--response", metavar="COLUMN", help="The column to fit. A file of one column needs none.")
+@click.option("--predictors", metavar="A,B", multiple=True, help="The columns of the design, in order.")
+@click.option("--ignore", metavar="A,B", multiple=True, help="Columns that are not predictors.")
+@click.option("--sigma", type=float, help="The standard deviation of the noise.  [default: from the full model]")
+@click.option("--se", metavar="COLUMN", help="In place of --sigma: the standard error of each row.")
+@click.option(
+    "--intercept/--no-intercept", default=True, help="Give a design an unpenalised intercept.  [default: yes]"
+)
+@click.option("--standardize/--no-standardize", default=None, help="Scale the predictors.  [default: for ridge]")
+@click.option("--penalty", type=float, help="best_subset, hard_threshold: a variable's cost in σ².  [default: 2]")
+@click.option("--size", type=int, help="best_subset: the number of predictors, in place of a penalty.")
+@click.option("--model", "models", metavar="A,B", multiple=True, help="subsets: one candidate. Repeat it for each.")
+@click.option("--method", default="auto", show_default=True, help="auto, stein, bootstrap or perturbation.")
+@click.option("--draws", "--bootstrap-draws", default=1000, show_default=True, help="Bootstrap draws.")
+@click.option("--seed", default=0, show_default=True, help="Seeds the bootstrap.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw SURE against s: PNG, PDF or SVG.")
+@click.option("--json", "as_json", is_flag=True, help='Print JSON, with the fit. Infinity is the string "Infinity".')
+def estimate(data: Path, sheet: str | None, plot: Path | None, as_json: bool, **options: Any) -> None:
+    """Tune a family on DATA, and correct its apparent error for the tuning.
+
+    DATA is CSV, TSV, xlsx or .npy, or - for standard input. Families that need a design take every other column as
+    a predictor. The others take the response as noisy means, and need --sigma or --se.
+    """
+    from sure_dist import estimation
+    from sure_dist.inputs.files import read_file
+    from sure_dist.inputs.tables import read_table
+
+    if plot is not None and plot.suffix.lower() not in _PLOT_FORMATS:
+        raise InputError(f"--plot {plot} must end in one of {', '.join(_PLOT_FORMATS)}.")
+    if plot is not None and not plot.parent.is_dir():
+        raise InputError(f"--plot {plot}: the folder {plot.parent} does not exist.")
+    content = sys.stdin.buffer.read() if str(data) == "-" else read_file(data)
+    table = read_table(str(data), content, named=options["response"] is not None, sheet=sheet)
+    known = {column.name.casefold() for column in table.columns}
+    options["predictors"] = _names(options["predictors"], known) if options["predictors"] else None
+    options["ignore"] = _names(options["ignore"], known)
+    options["models"] = [_names((model,), known) for model in options["models"]] or None
+
+    result = estimation.estimate(table, **options)
+    click.echo(result.to_json() if as_json else str(result))
+    for note in result.notes:
+        click.echo(f"Note: {note}", err=True)
+    if plot is not None:
+        try:
+            result.plot().savefig(plot, dpi=150)
+        except OSError as error:
+            raise InputError(f"Cannot write {plot}: {error.strerror}.") from None
+
+
+def _names(values: tuple[str, ...], known: set[str]) -> list[str]:
+    """Split at commas, except in a value that is one column's whole name."""
+    parts = (part for value in values for part in ([value] if value.casefold() in known else value.split(",")))
+    return [part.strip() for part in parts if part.strip()]

@@ -1,0 +1,168 @@
+"""From a table to the response, its standard errors and the predictors, on the rows that are complete."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sure_dist.errors import InputError
+from sure_dist.inputs.tables import Column, Table
+from sure_dist.numerics.arrays import Array, Flags
+
+MAX_DESIGN_VALUES = 10**8
+LARGEST = 1e100  # Squares of values up to this, and down to its inverse, stay finite.
+
+_MEASUREMENT = re.compile(r"[-+(<>~]?[$€£¥]? ?[-+]?\d[\d., ]*(\)|-|[^\d]{1,8})?|\d+[-/.:]\d+[-/.:]\d+.*")
+_CURE = "Leave it out with --ignore (ignore= in Python), or name it among the predictors to use it as it is."
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns by name. No ``predictors`` means every other column; ``x_given`` says the user passed those as x."""
+
+    response: str
+    se: str | None
+    predictors: Sequence[str] | None
+    ignore: Sequence[str]
+    x_given: bool
+
+
+@dataclass(frozen=True)
+class Observations:
+    """``terms`` gives the columns of ``x`` that each predictor became. ``complete`` marks the table's rows in use."""
+
+    response: str
+    y: Array
+    se: Array | None
+    x: Array | None
+    names: list[str]
+    terms: dict[str, list[int]]
+    complete: Flags
+    missing: dict[str, int]
+    notes: list[str]
+
+
+def observations(table: Table, roles: Roles, every_column: bool, intercept: bool) -> Observations:
+    """``every_column`` says that the family takes all other columns as predictors unless some are named."""
+    response = table.column(roles.response, "response")
+    se = None if roles.se is None else table.column(roles.se, "standard error")
+    if se is response:
+        raise InputError(f"{response.name} cannot be both the response and its standard error.")
+    measured = [response] if se is None else [response, se]
+    predictors = _predictors(table, roles, measured, every_column)
+    for column in measured + [column for column in predictors if not column.is_text]:
+        if len(rows := np.flatnonzero(np.abs(table.numbers(column)) > LARGEST)):
+            raise InputError(f"{table.place(column, rows[0])}: the value is past {LARGEST:g}. Change its units.")
+    if se is not None and len(rows := np.flatnonzero(se.values < 1 / LARGEST)):
+        raise InputError(f"{table.place(se, rows[0])}: a standard error must be positive, not {se.values[rows[0]]:g}.")
+
+    gaps = {column.name: column.missing for column in measured + predictors}
+    complete = ~np.any(list(gaps.values()), axis=0)
+    missing = {name: int(flags.sum()) for name, flags in gaps.items() if flags.any()}
+    if not complete.any():
+        counts = ", ".join(f"{name} lacks {count}" for name, count in Counter(missing).most_common(5))
+        raise InputError(f"None of the {len(complete)} rows is complete ({counts}). Fill or leave out those columns.")
+    y = response.values[complete]
+    x, names, terms = _design(predictors, complete, intercept)
+    if predictors and x is None:
+        raise InputError(f"No predictor varies ({', '.join(terms)}), so there is nothing to tune.")
+    notes = [note for column in predictors for note in _notes(column, [names[j] for j in terms[column.name]])]
+    errors = None if se is None else se.values[complete]
+    return Observations(response.name, y, errors, x, names, terms, complete, missing, notes)
+
+
+def _predictors(table: Table, roles: Roles, measured: list[Column], every_column: bool) -> list[Column]:
+    ignored = [table.column(name, "ignored") for name in roles.ignore]
+    taken = {id(column) for column in measured + ignored}
+    if roles.predictors is not None:
+        columns = [table.column(name, "predictor") for name in roles.predictors]
+        for column in columns:
+            if id(column) in taken:
+                raise InputError(f"{column.name} is a predictor twice, or also the response, its error or ignored.")
+            taken.add(id(column))
+        if not columns:
+            raise InputError("The list of predictors is empty. Name some, or leave the option out.")
+        return columns
+    columns = [column for column in table.columns if id(column) not in taken and (every_column or roles.x_given)]
+    for name, count in Counter(column.name for column in columns).items():
+        if count > 1:
+            table.column(name, "predictor")
+    for column in columns:
+        _refuse_doubtful(table, column, measured[0], roles.x_given)
+    return columns
+
+
+def _refuse_doubtful(table: Table, column: Column, response: Column, chosen: bool) -> None:
+    """A column that was not asked for by name must look like a predictor."""
+    levels, label = set(column.words.values()), f"{table.source}: column {column.name}"
+    if column.identifies_rows(by_name=chosen):
+        raise InputError(f"{label} looks like an identifier or a row number. {_CURE}")
+    if np.array_equal(column.values, response.values, equal_nan=True):
+        raise InputError(f"{label} is a copy of the response. {_CURE}")
+    if not column.is_text or column.categorical:
+        return
+    if 2 * sum(bool(_MEASUREMENT.fullmatch(level)) for level in levels) > len(levels):
+        raise InputError(
+            f"{label} holds dates or numbers with units, such as {min(levels)[:60]!r}, which would become dummies. "
+            f"Write plain numbers. Otherwise: {_CURE}"
+        )
+    if len(levels) > max(2, len(column.words) / 2):
+        count = f"{len(levels)} different values in {len(column.words)} rows"
+        raise InputError(f"{label} looks like an identifier: it has {count}. {_CURE}")
+    spellings: dict[str, str] = {}
+    for level in sorted(levels):
+        if (other := spellings.setdefault(_likeness(level), level)) != level:
+            raise InputError(f"{label} holds both {other!r} and {level!r}. Spell them alike. Otherwise: {_CURE}")
+
+
+def _likeness(level: str) -> str:
+    """The same for spellings that differ only in letter case, width or a closing mark."""
+    return unicodedata.normalize("NFKC", level).casefold().rstrip(".,;:!\0")
+
+
+def _design(
+    predictors: list[Column], complete: Flags, intercept: bool
+) -> tuple[Array | None, list[str], dict[str, list[int]]]:
+    """Text becomes a dummy for each level but the first. With no intercept, the first such column keeps all."""
+    rows = np.flatnonzero(complete)
+    columns: list[Array] = []
+    names: list[str] = []
+    terms = {}
+    has_baseline = intercept
+    for column in predictors:
+        start = len(names)
+        if column.is_text:
+            words = [column.words[row] for row in rows.tolist()]
+            levels = {level: code for code, level in enumerate(sorted(set(words)))}
+            if (start + len(levels)) * len(rows) > MAX_DESIGN_VALUES:
+                limit = f"the limit of {MAX_DESIGN_VALUES:,} values in a design"
+                raise InputError(f"The {len(levels):,} levels of {column.name} are past {limit}. Merge some.")
+            codes = np.array([levels[word] for word in words])
+            for level in list(levels)[has_baseline:]:
+                columns.append((codes == levels[level]) * 1.0)
+                names.append(f"{column.name}={level}")
+            has_baseline = True
+        elif (values := column.values[rows]).any() and (np.ptp(values) or not intercept):
+            if np.abs(values).max() < 1 / LARGEST:
+                raise InputError(f"The values of {column.name} are all below {1 / LARGEST:g}. Change its units.")
+            columns.append(values)
+            names.append(column.name)
+        terms[column.name] = list(range(start, len(names)))
+    return np.array(columns).T if columns else None, names, terms
+
+
+def _notes(column: Column, names: list[str]) -> Iterator[str]:
+    """What became of a predictor, where that is not simply itself."""
+    if not names:
+        yield f"{column.name} is the same in every row, so it is left out."
+    elif column.is_text:
+        yield f"{column.name} is text, and enters as the dummies {_some(names)}."
+    if once := [repr(level) for level, count in Counter(column.words.values()).items() if count == 1]:
+        yield f"{column.name} holds {_some(once)} only once. Check the spelling."
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(name[:60] for name in names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)

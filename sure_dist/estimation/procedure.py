@@ -1,0 +1,158 @@
+"""``estimate``: check the request, tune the family, and correct its apparent error."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sure_dist.errors import InputError
+from sure_dist.estimation.correction import choose_method, correct
+from sure_dist.estimation.frames import gather
+from sure_dist.estimation.observations import LARGEST, observations
+from sure_dist.estimation.recipe import Recipe, check_number
+from sure_dist.estimation.regression import Regression
+from sure_dist.estimation.result import Estimate
+from sure_dist.families.base import Family
+
+MAX_DRAWS = 10**6
+MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, rounding in the bootstrap's centre + noise swallows the noise.
+_FEW_DEGREES = 20
+
+
+def estimate(
+    y: Any,
+    family: str,
+    x: Any = None,
+    sigma: float | None = None,
+    *,
+    se: Any = None,
+    response: str | None = None,
+    predictors: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+    intercept: bool = True,
+    standardize: bool | None = None,
+    penalty: float | None = None,
+    size: int | None = None,
+    models: Sequence[Sequence[str | int]] | None = None,
+    method: str = "auto",
+    draws: int = 1000,
+    seed: int = 0,
+) -> Estimate:
+    """Tune ``family`` by SURE on one data set, and estimate how far too low the minimum of SURE is.
+
+    ``y`` is a vector, with predictors ``x`` as a matrix or DataFrame if there are any. Or it is a DataFrame whose
+    columns ``response``, ``se``, ``predictors`` and ``ignore`` name. Rows with missing values are dropped.
+
+    The noise has standard deviation ``sigma``, or ``se`` for each row; with neither, it comes from least squares on all
+    predictors. A design gets an unpenalised ``intercept``, and ridge ``standardize``s it unless told not to.
+    ``penalty``, ``size`` and ``models`` (lists of predictors, by name or counted from 1) are the family's options.
+
+    ``method`` is ``stein``, ``bootstrap`` or ``perturbation``; ``auto`` takes Stein's formula where it is unbiased and
+    the parametric bootstrap elsewhere, with ``draws`` draws from ``seed`` (Tibshirani and Rosset, section 6).
+    """
+    recipe = Recipe.named(family)
+    name, kind = recipe.name, recipe.kind
+    method = choose_method(method, kind, name)
+    check_number("draws", draws, Integral, 2, MAX_DRAWS)
+    check_number("seed", seed, Integral, 0, math.inf)
+    if sigma is not None:
+        check_number("sigma", sigma, Real, 1 / LARGEST, LARGEST)
+        if se is not None:
+            raise InputError("Give sigma or se, not both.")
+
+    table, roles = gather(y, x, se, response, _names(predictors), _names(ignore) or ())
+    data = observations(table, roles, recipe.takes_every_column, intercept and recipe.plugin is None)
+    if data.x is None and standardize:
+        raise InputError("There are no predictors to standardize.")
+    if name == "nearest_neighbors" and data.se is not None:
+        raise InputError("nearest_neighbors averages the rows as equals, so it takes sigma and not se.")
+    standardize = name == "ridge" if standardize is None else standardize
+    regression = Regression(data, intercept and kind.projects and data.x is not None, standardize)
+
+    notes = data.notes + recipe.notes(regression)
+    full_model = regression if kind.projects or data.x is None else Regression(data, intercept, standardize=False)
+    sigma, sigma_source = _noise_level(sigma, full_model, notes)
+    if not np.abs(regression.y).max() <= MAX_SIGNAL_TO_NOISE * sigma:
+        raise InputError(f"The noise is lost in rounding: {data.response} is over {MAX_SIGNAL_TO_NOISE:g} times it.")
+    tuned = recipe.build(regression, sigma, penalty=penalty, size=size, models=models)
+    return _tune(tuned, name, regression, sigma_source, method, int(draws), int(seed), notes)
+
+
+def _tune(
+    family: Family,
+    name: str,
+    regression: Regression,
+    sigma_source: str,
+    method: str,
+    draws: int,
+    seed: int,
+    notes: list[str],
+) -> Estimate:
+    data, sigma, basis = regression.data, family.problem.sigma, family.basis
+    whitened = regression.y / sigma
+    y = (whitened if basis is None else whitened @ basis)[None]
+    fit = family.tune(y)
+    edf, mc_se = correct(family, y, fit, method, draws, seed)
+    inside = fit.estimate[0] if basis is None else basis @ fit.estimate[0]
+    train_error = sigma**2 * float(np.sum((whitened - inside) ** 2))
+    df_naive = float(fit.df[0]) + regression.intercept
+    sure_min = train_error + 2 * sigma**2 * df_naive
+
+    fitted = np.full(len(data.complete), np.nan)
+    fitted[data.complete] = regression.fitted(sigma * inside)
+    kept = None if (flags := family.kept(y, fit)) is None else flags[0]
+    constant, coefficients, selected = None, None, None
+    if basis is not None:
+        constant, slopes = regression.coefficients(sigma * inside, kept, least_norm=name == "ridge")
+        coefficients = dict(zip(data.names, slopes.tolist(), strict=True))
+    if kept is not None:
+        labels = np.flatnonzero(data.complete) + 1 if data.x is None else np.array(data.names)
+        selected = labels[kept].tolist()
+    if dropped := int((~data.complete).sum()):
+        counts = ", ".join(f"{column} {count}" for column, count in data.missing.items())
+        notes.insert(0, f"Dropped {dropped} of {len(fitted)} rows for missing values ({counts}).")
+    if method != "stein":
+        notes.append("The Monte Carlo error of edf leaves out the bootstrap's bias, which is often larger.")
+    return Estimate(
+        family=name,
+        response=data.response,
+        n=len(data.y),
+        rows_dropped=dropped,
+        missing=data.missing,
+        sigma=sigma,
+        sigma_source=sigma_source,
+        tuning=float(fit.tuning[0]),
+        selected=selected,
+        train_error=train_error,
+        df_naive=df_naive,
+        sure_min=sure_min,
+        method=method,
+        draws=0 if method == "stein" else draws,
+        seed=seed,
+        edf=edf,
+        edf_mc_se=mc_se,
+        excess_optimism=2 * sigma**2 * edf,
+        error_corrected=sure_min + 2 * sigma**2 * edf,
+        intercept=constant,
+        coefficients=coefficients,
+        fitted=fitted,
+        notes=notes,
+        _tuned=(family, y, fit),
+    )
+
+
+def _noise_level(sigma: float | None, full_model: Regression, notes: list[str]) -> tuple[float, str]:
+    if full_model.data.se is not None:
+        return 1.0, "se"
+    if sigma is not None:
+        return float(sigma), "given"
+    sigma, degrees = full_model.estimate_sigma()
+    if degrees < _FEW_DEGREES:
+        notes.append(f"σ rests on only {degrees} degrees of freedom, and the correction treats it as known.")
+    return sigma, "full_model"
+
+
+def _names(names: Any) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else [str(name) for name in names]
