@@ -1,0 +1,121 @@
+"""What a search among subsets provides, and the family that is built on one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sure_dist.families.base import Draws, Family, Fit
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH
+from sure_dist.numerics.sampling import GAUSSIAN, Noise
+
+_CACHED_VALUES = 2**16  # Normals drawn at once. It also cuts them into streams, so changing it changes results.
+
+
+class Search(ABC):
+    """Finds the model of least residual sum of squares plus a penalty for each variable.
+
+    A choice is an array with one entry for each row, in whatever form suits the search.
+    """
+
+    @abstractmethod
+    def choose(self, y: Array, penalties: Array) -> Any:
+        """The best model for each row of ``y`` at that row's penalty."""
+
+    @abstractmethod
+    def project(self, y: Array, choice: Any) -> tuple[Array, Array]:
+        """The projections of ``y`` (choices × draws × d) on the chosen models, and the ranks of those."""
+
+    @abstractmethod
+    def tuning(self, choice: Any, ranks: Array) -> Array:
+        """The number that stands for each chosen model."""
+
+    @abstractmethod
+    def members(self, choice: Any) -> Flags:
+        """The columns of each chosen model, choices × p."""
+
+    def can_draw(self, centres: Array) -> Flags:
+        """For which centres ``draw`` is available."""
+        return np.zeros(len(centres), dtype=bool)
+
+    def draw(
+        self,
+        centres: Array,
+        anchors: Any,
+        penalty: float,
+        variance: float,
+        key: Key,
+        replications: Integers,
+        draws: int,
+    ) -> Draws:
+        """Choose for Gaussian draws about each centre without forming the estimates."""
+        raise NotImplementedError
+
+
+class SearchedFamily(Family):
+    """Least squares on the model that ``search`` finds at ``penalty``, which is in units of σ²."""
+
+    penalty = 2.0
+
+    @property
+    @abstractmethod
+    def search(self) -> Search: ...
+
+    @property
+    def columns(self) -> int:
+        """p, which is n without a design."""
+        return self.problem.n if self.design is None else self.design.p
+
+    @property
+    def orthogonal(self) -> bool:
+        """Whether each column is one coordinate of a row."""
+        return self.design is None or self.design.orthogonal
+
+    def tune(self, y: Array) -> Fit:
+        choice = self.search.choose(y, np.full(len(y), self.penalty))
+        estimate, ranks = self.search.project(y[:, None], choice)
+        return Fit(estimate[:, 0], ranks, self.search.tuning(choice, ranks), choice)
+
+    def anchor(self, centres: Array, variances: Array) -> Any:
+        """The model at which the mean of the criterion is least: each variable fits one variance of noise."""
+        return self.search.choose(centres, np.maximum(self.penalty - variances, 0.0))
+
+    def oracle(self, centre: Array, noise: Noise) -> Any:
+        """The risk of a model is its squared bias plus its rank."""
+        return self.search.choose(centre[None], np.ones(1))
+
+    def fixed(self, y: Array, choice: Any) -> tuple[Array, Array]:
+        estimate, ranks = self.search.project(np.ascontiguousarray(y), choice)
+        return estimate, ranks[:, None]
+
+    def kept(self, y: Array, fit: Fit) -> Flags:
+        return self.search.members(fit.detail)
+
+    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+        return self.search.can_draw(centres)
+
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+        anchors = self.anchor(centres, np.full(len(centres), variance))
+        return self.search.draw(centres, anchors, self.penalty, variance, key, replications, draws)
+
+
+def normal_chunks(
+    key: Key, replications: Integers, draws: int, size: int, together: int = WIDTH
+) -> Iterator[tuple[slice, int, Array]]:
+    """Standard normals for ``draws`` draws of ``size`` coordinates about each centre, a cache-full at a time.
+
+    Yields which centres, the first draw, and an array of centres × groups × size × ``together`` draws. The last group
+    may reach past ``draws``.
+    """
+    groups, values = -(-draws // together), max(size, 1) * together
+    step = min(groups, max(1, _CACHED_VALUES // values))
+    height = max(1, _CACHED_VALUES // (step * values))
+    for top in range(0, len(replications), height):
+        rows = slice(top, top + height)
+        for part, first in enumerate(range(0, groups, step)):
+            count = min(step, groups - first)
+            normals = GAUSSIAN.draw(key, replications[rows], count * size * together, part)
+            yield rows, first * together, normals.reshape(len(normals), count, size, together)
