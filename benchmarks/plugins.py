@@ -15,7 +15,6 @@ from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from tests.simulate import make_cell, simulate
 
 FAMILIES = "tests/plugins/families.py"
-GRID = 200
 
 STUDY = """
 def single(rng):
@@ -40,18 +39,22 @@ def scalar_search(family, y):
     return shares / (1 - shares)
 
 
-def grid_search(family, y):
-    grid = np.geomspace(1e-3, 1e3, GRID)
+def grid_search(grid, family, y):
     return grid[np.argmin([((y - family.estimate(y, s)) ** 2).sum(axis=1) + 2 * family.df(y, s) for s in grid], axis=0)]
 
 
 def by_hand(search, family, mean, replications):
-    """Only edf_plain, in batches that fit the cache: no oracle, control variate or Stein term."""
+    """The losses and edf, in batches that fit the cache. The oracle's s is taken as known, and there is no Stein term."""
+    found = []
     rng, size = np.random.default_rng(0), max(4, 2**15 // len(mean))
     for start in range(0, replications, size):
         noise = rng.standard_normal((min(size, replications - start), len(mean)))
-        s = search(family, mean + noise)[:, None]
-        np.vecdot(family.estimate(mean + noise, s), noise) - np.ravel(family.df(mean + noise, s))
+        y, fresh = mean + noise, mean + rng.standard_normal(noise.shape)
+        for s in (1.0, search(family, y)[:, None]):
+            estimate = family.estimate(y, s)
+            found += [np.vecdot(estimate, noise) - np.ravel(family.df(y, s)), ((estimate - mean) ** 2).sum(axis=1)]
+        found += [((estimate - y) ** 2).sum(axis=1), ((estimate - fresh) ** 2).sum(axis=1)]
+    return found
 
 
 def family_rows(name, replications, searches, **given) -> Iterator[Row]:
@@ -66,7 +69,7 @@ def family_rows(name, replications, searches, **given) -> Iterator[Row]:
     ours = time.process_time() - start
     for peer, search in searches.items():
         share = min(replications // 10, 1000) if search is scalar_search else replications // 10
-        theirs = cpu_seconds(partial(by_hand, search, family, mean, share), repeats=1) * replications / share
+        theirs = cpu_seconds(partial(by_hand, search, family, mean, share), repeats=2) * replications / share
         yield ratio(f"user's {name}, n = {given['n']}", ours=ours, theirs=theirs, target=2, peer=peer)
 
 
@@ -82,11 +85,12 @@ def study_rows() -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    grid = {f"a grid of {GRID}": grid_search}
-    both = {"minimize_scalar": scalar_search} | grid
+    both = {"minimize_scalar": scalar_search, "a grid of 200": partial(grid_search, np.geomspace(1e-3, 1e3, 200))}
+    # The SURE of soft thresholding is a sawtooth: a local search fails on it, and a coarse grid biases edf.
+    grid = {"a grid of 1000": partial(grid_search, np.linspace(0, 5, 1000))}
     for n, replications in ((10, 100_000), (200, 20_000), (5000, 4000)):
         yield from family_rows("Shrinkage", replications, both, n=n)
-        yield from family_rows("Soft", replications // 2, grid, n=n)  # A local search fails on its sawtooth.
+        yield from family_rows("Soft", replications // 2, grid, n=n)
     for n, p, replications in ((30, 10, 50_000), (1000, 100, 3000)):
         yield from family_rows("Ridge", replications, both, n=n, p=p, design="gaussian", correlation=0.9)
     yield from study_rows()

@@ -186,8 +186,8 @@ class UserChecks(FamilyChecks):
         fit = self.family.tune(self.y)
         found = ((self.y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df
         inner = np.concatenate([[plan.knots[1] - 5], plan.knots[1:-1], [plan.knots[-2] + 5]])
-        positions = np.interp(np.linspace(0, len(inner) - 1, 2000), np.arange(len(inner)), inner)
-        for position in positions:
+        positions = np.interp(np.linspace(0, len(inner) - 1, 1000), np.arange(len(inner)), inner)
+        for position in (*positions, *np.linspace(-10, 10, 1000)):
             _, df, train = domain.at(self.y * self.family.code.scale, position)
             if (gain := np.max(found - train - 2 * df - 1e-9 * np.abs(found))) > 0.01:
                 raise InputError(

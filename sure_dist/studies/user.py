@@ -138,10 +138,12 @@ class Calls:
             )
         return {name: result[name] for name in self.names}
 
-    def _numbers(self, result: dict[str, Any]) -> tuple[Any, ...]:
-        values = tuple(result.values())
-        if _SCALARS.issuperset(map(type, values)):
-            return values
+    def _numbers(self, result: dict[str, Any]) -> tuple[float, ...]:
+        try:
+            if _SCALARS.issuperset(map(type, result.values())):
+                return tuple(map(float, result.values()))
+        except OverflowError:
+            pass
         return tuple(float(self._real(name, value, ())) for name, value in result.items())
 
     def _arrays(self, result: dict[str, Any]) -> list[Array]:

@@ -16,7 +16,7 @@ from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
 
-CACHED_VALUES = 2**15  # The user's code gets about this many values a call. Changing it can change last bits.
+CACHED_VALUES = 2**16  # The user's code gets about this many values a call. Changing it can change last bits.
 MAX_IDENTITY = 5000
 
 _OFFERED = ("n", "sigma", "sigmas", "x")
@@ -85,11 +85,13 @@ class Code:
 
     def __call__(self, y: Array, s: Any) -> Values:
         """The family at ``s``, which is one value of its grid, or a column with a value of its range for each row."""
-        estimate = self._result("estimate", y, s)
+        given = _read_only(y), _read_only(s) if isinstance(s, np.ndarray) else s
+        estimate = self._result("estimate", *given)
         if estimate.shape != y.shape:
             raise self._misshapen("estimate", estimate, y, s, f"{y.shape}, the estimate of the mean of each row.")
-        estimate = np.require(estimate, float, ["C", "W"])
-        df = self._result("df", y, s)
+        if estimate.dtype != np.float64 or not estimate.flags.carray:
+            estimate = np.array(estimate, dtype=float, order="C")
+        df = self._result("df", *given)
         if df.shape not in ((len(y),), (len(y), 1)) and (df.shape or np.ndim(s)):
             expected = f"({len(y)},), one value for each row. If it sums over y, pass axis=-1, keepdims=True."
             raise self._misshapen("df", df, y, s, expected)
@@ -144,7 +146,7 @@ class Code:
 
     def _result(self, method: str, y: Array, s: Any) -> Array:
         try:
-            found = _guarded(getattr(self.instance, method), _read_only(y), _read_only(s) if np.ndim(s) else s)
+            found = _guarded(getattr(self.instance, method), y, s)
         except CodeFailure as failure:
             if isinstance(failure.__cause__, ValueError) and "read-only" in failure.line:
                 message = f"{self.name}.{method} writes into y or s. Work on a copy.\n{failure.traceback}"
@@ -164,8 +166,13 @@ class Code:
 
 def chunks(count: int, n: int) -> list[slice]:
     """Cut ``count`` rows of length ``n`` into batches that stay in the cache."""
-    size = max(4, CACHED_VALUES // n)
+    size = rows_together(n)
     return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def rows_together(n: int) -> int:
+    """Long rows still come a few at a time, for the sake of matrix products, while memory allows."""
+    return max(CACHED_VALUES // n, min(16, 16 * CACHED_VALUES // n), 1)
 
 
 def _copied(values: Values) -> Values:

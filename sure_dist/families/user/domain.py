@@ -59,7 +59,9 @@ class Range:
         return np.where(positions < 0, low + share, high - share)
 
     def argument(self, position: float | Array, rows: int) -> Array:
-        return np.zeros((rows, 1)) + np.reshape(self.tuning(np.clip(position, *self.reach)), (-1, 1))
+        s = np.empty((rows, 1))
+        s[:, 0] = self.tuning(np.minimum(np.maximum(position, self.reach[0]), self.reach[1]))
+        return s
 
     def at(self, y: Array, positions: float | Array) -> Values:
         return self.code(y, self.argument(positions, len(y)))

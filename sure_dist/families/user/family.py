@@ -10,7 +10,7 @@ import numpy as np
 
 from sure_dist.families.base import Family, Fit, Problem
 from sure_dist.families.user import contract
-from sure_dist.families.user.code import CACHED_VALUES, Code, chunks
+from sure_dist.families.user.code import Code, chunks, rows_together
 from sure_dist.families.user.domain import Grid, Range, domain_of
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.stein import stein_term
@@ -55,7 +55,7 @@ class UserFamily(Family):
     @cached_property
     def pilot(self) -> Pilot:
         domain, n = domain_of(self.code), self.problem.n
-        count = int(np.clip(CACHED_VALUES // n, 2, _PILOT_ROWS))
+        count = int(np.clip(rows_together(n), 2, _PILOT_ROWS))
         for attempt in range(8):
             noise = GAUSSIAN.draw(stream_key("pilot"), np.arange(count), n, attempt)
             rows = (self._typical() + noise) * self.code.scale

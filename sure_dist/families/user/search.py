@@ -17,6 +17,7 @@ from sure_dist.numerics.arrays import Array, Integers
 Criterion: TypeAlias = Callable[[Integers | None, Array], Array]
 """The two parts (2 × rows) for the given rows, or for all of them in order, each at its own position."""
 
+_SLACK = 1e-8  # In units of σ²: an interval is dropped once it cannot hold a value lower by this much.
 _FURTHEST = 650.0  # exp overflows soon after.
 
 
@@ -38,6 +39,8 @@ def midpoints(low: Array, high: Array) -> Array:
 
 def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
     """The position of the least value for each of ``count`` rows of length ``n``; the lowest one, in a tie."""
+    if plan.jumps and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
+        plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
     table = parts[:, 0] + parts[:, 1]
     best = _Best(table.min(axis=0), knots[table.argmin(axis=0)])
@@ -105,7 +108,7 @@ def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: _B
         bound = _bound(low[1:], high[1:])
         if not monotone:  # Rises and falls may cancel unseen, as in a random walk: allow for them, less at each depth.
             bound -= np.abs(high[1:] - low[1:]).sum(axis=0) + (8 * 2 ** (-depth / 2) if depth < 6 else 0)
-        kept = np.flatnonzero(bound < (best.value - 1e-9 - 1e-14 * np.abs(best.value))[rows])
+        kept = np.flatnonzero(bound < (best.value - _SLACK - 1e-14 * np.abs(best.value))[rows])
         kept = kept[high[0, kept] - low[0, kept] > 1e-13]
         # The bound never closes on a smooth minimum, so fewer and fewer intervals may go on once jumps stand apart.
         kept = _lowest_of_each_row(kept, rows, bound, max(4, int(2.0 ** (12 - depth) * math.sqrt(n))))

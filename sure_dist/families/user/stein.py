@@ -7,13 +7,14 @@ from sure_dist.families.user.domain import Range
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.rows import row_dot
 
-_STEP = 2e-3
+_STEP = 2e-3  # In s, as a share of the way between two knots.
+_SHIFT = 1e-5  # In each coordinate of y, in units of σ.
 
 
 def stein_term(domain: Range, knots: Array, y: Array, positions: Array) -> Array:
     """−⟨∂Θ/∂s, ∂²G/∂y∂s⟩ / (∂²G/∂s²) at ŝ, for the estimate Θ and its SURE G (Tibshirani and Rosset, Theorem 3).
 
-    ``y`` is in the user's units. The inner product is one derivative of ∂G/∂s along ∂Θ/∂s, so the cost is seven fits
+    ``y`` is in the user's units. The inner product is one derivative of ∂G/∂s along ∂Θ/∂s, so the cost is five fits
     whatever n is. A minimum at an end of the range does not move with y, and gives 0.
     """
     out, inside = np.zeros(len(y)), np.isfinite(positions)
@@ -31,17 +32,18 @@ def stein_term(domain: Range, knots: Array, y: Array, positions: Array) -> Array
         estimate, df = domain.fit(data, centres + logit(np.clip(middle + steps * step, 0, 1)))
         return estimate / scale, df
 
-    def rise(data: Array, first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
-        """G at ``second`` less G at ``first``, without forming either: they agree in most digits."""
-        return row_dot(second[0] - first[0], second[0] + first[0] - 2 * data / scale) + 2 * (second[1] - first[1])
+    # Differences of G are formed from differences of estimates, since its values agree in most of their digits.
+    (before, df_before), (here, df_here), (after, df_after) = fit(y, -1), fit(y, 0), fit(y, 1)
+    residual, back, forth = y / scale - here, before - here, after - here
+    curvature = row_dot(back, back) + row_dot(forth, forth) - 2 * row_dot(back + forth, residual)
+    curvature += 2 * (df_before - df_here + (df_after - df_here))
+    span = after - before
+    rise = row_dot(span, back + forth) - 2 * row_dot(span, residual) + 2 * (df_after - df_before)
 
-    before, here, after = fit(y, -1), fit(y, 0), fit(y, 1)
-    curvature = rise(y, here, after) - rise(y, before, here)
-    slope = (after[0] - before[0]) / 2
-    reach = 1e-3 + 1e-7 * np.abs(y / scale).max(axis=1)
-    stride = reach / np.maximum(np.abs(slope).max(axis=1), 1e-200)
-    shift = stride[:, None] * slope * scale
-    forward, backward = (rise(data, fit(data, -1), fit(data, 1)) for data in (y + shift, y - shift))
-    mixed = (forward - backward) / (4 * stride)
+    stride = _SHIFT * np.sqrt((y.shape[1] + 1e-6 * row_dot(here, here)) / np.maximum(row_dot(span, span), 1e-200))
+    y = y + stride[:, None] * span * scale
+    (before, df_before), (after, df_after) = fit(y, -1), fit(y, 1)
+    shifted_rise = row_dot(after - before, after + before - 2 * y / scale) + 2 * (df_after - df_before)
+    mixed = (shifted_rise - rise) / (4 * stride)
     out[inside] = np.divide(-mixed, curvature, out=np.zeros(len(y)), where=curvature > 0)
     return out

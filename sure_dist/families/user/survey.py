@@ -11,7 +11,7 @@ from sure_dist.families.user.domain import Range
 from sure_dist.families.user.search import Plan, midpoints
 from sure_dist.numerics.arrays import Array
 
-_STEP = 0.3  # How far the family moves between two knots, in the measure of `_Walk.length`.
+_STEP = 0.5  # How far the family moves between two knots, in the measure of `_Walk.length`.
 _MAX_KNOTS = 500
 _MAX_POINTS = 4000
 _MAX_GAP = 0.5  # Between the positions of two knots: one weak component can make a minimum of its own.

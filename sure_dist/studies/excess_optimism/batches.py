@@ -6,13 +6,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sure_dist.families.user.code import CACHED_VALUES, CodeFailure
+from sure_dist.families.user.code import CodeFailure, rows_together
 from sure_dist.inputs.plugins import RAISING
 from sure_dist.numerics.arrays import Array
 from sure_dist.studies.base import Block, Failure
 from sure_dist.studies.excess_optimism.simulation import Replications
 
-_Piece: TypeAlias = tuple[range, dict[str, Array] | CodeFailure]
+_Outcome: TypeAlias = dict[str, Array] | CodeFailure
+
+_MAX_BATCH = 4096
 
 
 class Batches:
@@ -22,8 +24,8 @@ class Batches:
     """
 
     def __init__(self, set_up: Callable[[], Replications], n: int, draws: int) -> None:
-        self.size = max(1, max(8, CACHED_VALUES // n) // max(1, draws)) if n <= 4 * CACHED_VALUES else 1
-        self._batch = lru_cache(maxsize=1)(lambda start: list(self._pieces(range(start, start + self.size))))
+        self.size = max(1, min(rows_together(n) // max(1, draws), _MAX_BATCH))
+        self._outcome = lru_cache(maxsize=2)(self._attempt)  # The next task may begin in the same batch.
         self.replications: Replications | CodeFailure
         try:
             self.replications = set_up()
@@ -34,10 +36,8 @@ class Batches:
         values: dict[str, Array] = {}
         failures: dict[int, Failure] = {}
         for first in range(start - start % self.size, stop, self.size):
-            for numbers, result in self._batch(first):
+            for numbers, result in self._pieces(range(first, first + self.size), start, stop):
                 low, high = max(numbers.start, start), min(numbers.stop, stop)
-                if low >= high:
-                    continue
                 if isinstance(result, CodeFailure):
                     if RAISING.get():
                         raise result.__cause__ or result
@@ -49,17 +49,21 @@ class Batches:
                     values[name][low - start : high - start] = column[low - numbers.start : high - numbers.start]
         return Block(values, failures)
 
-    def _pieces(self, numbers: range) -> Iterator[_Piece]:
-        if isinstance(self.replications, CodeFailure):
-            yield numbers, self.replications
+    def _pieces(self, numbers: range, start: int, stop: int) -> Iterator[tuple[range, _Outcome]]:
+        """The parts of a batch that reach into the replications ``start`` to ``stop - 1``."""
+        if numbers.stop <= start or stop <= numbers.start:
             return
-        result: dict[str, Array] | CodeFailure
-        try:
-            result = self.replications.record(np.array(numbers))
-        except CodeFailure as failure:
-            result = failure
-        if isinstance(result, CodeFailure) and len(numbers) > 1:
-            yield from self._pieces(numbers[: len(numbers) // 2])
-            yield from self._pieces(numbers[len(numbers) // 2 :])
+        outcome = self._outcome(numbers)
+        if isinstance(outcome, CodeFailure) and outcome is not self.replications and len(numbers) > 1:
+            yield from self._pieces(numbers[: len(numbers) // 2], start, stop)
+            yield from self._pieces(numbers[len(numbers) // 2 :], start, stop)
         else:
-            yield numbers, result
+            yield numbers, outcome
+
+    def _attempt(self, numbers: range) -> _Outcome:
+        if isinstance(self.replications, CodeFailure):
+            return self.replications
+        try:
+            return self.replications.record(np.arange(numbers.start, numbers.stop))
+        except CodeFailure as failure:
+            return failure
