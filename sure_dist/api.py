@@ -3,11 +3,11 @@
 import os
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sure_dist.errors import SureDistError
+from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
 from sure_dist.store.names import REPLICATION
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from sure_dist.engine.goal import Goal
     from sure_dist.engine.job import Job
+    from sure_dist.engine.replay import Replay
 
 Place: TypeAlias = str | os.PathLike[str]
 JobLike: TypeAlias = "Job | Place | Mapping[str, Any]"
@@ -90,6 +91,29 @@ def open_store(store: Place) -> "xr.Dataset":
     from sure_dist.store.dataset import journal_dataset
 
     return journal_dataset(Journal(Location(store)))
+
+
+def replay(
+    store: Place, where: Mapping[str, Any] | Sequence[str], replication: int, *, job: Place | None = None
+) -> "Replay":
+    """Recompute one replication in this process. An exception in your own code propagates.
+
+    ``where`` gives the cell's axis values, as a dict or as AXIS=VALUE texts. Input files and your own code are read
+    from where the job had them, or from beside ``job``, and must still have the hash that the store recorded.
+    """
+    from sure_dist.analysis.results import axes_of, label_text, select, store_cells
+    from sure_dist.engine import replay as engine
+    from sure_dist.store.dataset import journal_dataset
+
+    if isinstance(where, Mapping):
+        where = [f"{axis}={label_text(value)}" for axis, value in where.items()]
+    journal = Journal(Location(store))
+    cell = select(journal_dataset(journal), where)
+    if open_axes := [axis for axis in axes_of(cell) if cell.sizes[axis] > 1]:
+        example = " ".join(f"--where {axis}={label_text(cell[axis].values.tolist()[0])}" for axis in open_axes)
+        raise InputError(f"Choose one value of {', '.join(open_axes)}, as in {example}.")
+    folder = None if job is None else Path(job) if Path(job).is_dir() else Path(job).parent
+    return engine.replay(journal, store_cells(cell).item(), replication, folder)
 
 
 def part_of(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":

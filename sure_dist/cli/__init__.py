@@ -13,8 +13,11 @@ _COMMANDS = {
     "status": "status",
     "cancel": "status",
     "summarize": "summarize",
+    "report": "report",
+    "replay": "replay",
     "estimate": "estimate",
     "check": "check",
+    "init": "examples",
     "list": "catalogue",
 }
 

@@ -169,7 +169,7 @@ class Driver:
             self._variables[span.cell] = same_variables(self._variables[span.cell], outcome.variables, axis_values)
         if not self._names.keys() >= set(outcome.variables):
             self._names |= dict.fromkeys(outcome.variables)
-            check_names([*self.plan.request.axes, *self.plan.request.formulas], self._names)
+            check_names(self.plan.work.coordinates, self._names)
 
     def _stop_if_hopeless(self, outcome: Outcome) -> None:
         """Nothing has worked so far. Give up once that is so for every cell, or hundreds, and enough calls or time."""

@@ -59,10 +59,11 @@ class Goal:
         return False
 
     def _gather(self, checkpoint: int) -> None:
-        for name in self.plan.precision:
-            if name not in (variables := self.journal.variables):
-                raise InputError(f"precision: the study returns no {name!r}. {advice(name, variables)}")
         cells = np.array(self.cells)
+        variables = dict.fromkeys(name for cell in self.cells for name in self.journal.variables_of(cell))
+        for name in self.plan.precision:
+            if name not in variables:
+                raise InputError(f"precision: no cell of this job has {name!r}. {advice(name, variables)}")
         for start in range(self._judged, checkpoint, PIECE):
             stop = min(start + PIECE, checkpoint)
             step = PIECE // (stop - start)

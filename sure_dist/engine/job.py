@@ -74,7 +74,18 @@ class Job:
             costs = np.ones(len(self.included))
             costs[indices] = guesses
         study, methods, timeout = (self.settings[key] for key in ("study", "methods", "timeout"))
-        work = Work(study, self.files, methods, request.seed, request.identity, self.study.grain, timeout, versions())
+        coordinates = (*request.axes, *request.formulas)
+        work = Work(
+            study,
+            self.files,
+            methods,
+            request.seed,
+            request.identity,
+            self.study.grain,
+            timeout,
+            versions(),
+            coordinates,
+        )
         names = list(self.parameters(indices[0]))
         return Plan(work, request, self.sweep.cells, names, costs, self.precision, self.replications)
 

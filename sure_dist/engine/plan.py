@@ -22,6 +22,8 @@ class Work:
     grain: int
     timeout: float | None
     versions: dict[str, str]
+    coordinates: tuple[str, ...] = ()
+    """The names of the axes and formulas, which no variable may take."""
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property

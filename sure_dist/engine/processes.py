@@ -14,8 +14,6 @@ from typing import BinaryIO
 import psutil
 
 _SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
-# glibc otherwise hands each freed array back to the system, and faults its pages in again for the next one.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
 
 
 def spawn(module: str) -> "subprocess.Popen[bytes]":
@@ -25,7 +23,7 @@ def spawn(module: str) -> "subprocess.Popen[bytes]":
         [sys.executable, "-P", "-m", module, str(os.getpid())],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=_KEEP_MEMORY | os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
+        env=os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
         start_new_session=True,
     )
 

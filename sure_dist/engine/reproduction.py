@@ -7,7 +7,7 @@ import numpy as np
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
-from sure_dist.engine.plan import Order, Plan, Span
+from sure_dist.engine.stored import files_of, stored_order
 from sure_dist.engine.tasks import recompute
 from sure_dist.errors import InputError
 from sure_dist.store.journal import Journal
@@ -22,7 +22,9 @@ def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], Non
     for cell in _varied_cells(journal):
         gaps = journal.missing(cell, journal.grid.wanted[cell])
         number = gaps[0][1] if gaps and gaps[0][0] == 0 else 0
-        if number < journal.grid.wanted[cell] and (order := _order(goal.plan, journal, cell, number)):
+        # The store may have cells that this job lacks. They serve too, unless they need a file that it lacks.
+        if number < journal.grid.wanted[cell] and files_of(journal, cell).keys() <= goal.request.files.keys():
+            order = stored_order(journal, cell, number, goal.plan.parameter_names.__contains__)
             checks.append((cell, order, cluster.submit(recompute, order, key=f"recompute-{uuid.uuid4().hex}")))
     for cell, order, future in checks:
         now, stored = cluster.result(future, meanwhile) or {}, journal.read([cell], *order.span[1:]).variables
@@ -47,18 +49,6 @@ def _varied_cells(journal: Journal) -> list[int]:
                 chosen[cell] = None
                 seen |= pairs
     return list(chosen)[:_MOST_CELLS]
-
-
-def _order(plan: Plan, journal: Journal, cell: int, number: int) -> Order | None:
-    """For a cell of the store, which need not be one of this job's. None if it names a file that the job lacks."""
-    axis_values = journal.grid.cell(cell)
-    stored_files = {name for request in journal.requests.found.values() for name in request.files}
-    if {str(value).rsplit(":", 1)[0] for value in axis_values.values()} & (stored_files - plan.request.files.keys()):
-        return None
-    values = (
-        plan.request.fixed | axis_values | {name: journal.grid.by_cell[name][cell] for name in plan.request.formulas}
-    )
-    return Order(Span(0, number, number + 1), axis_values, {name: values[name] for name in plan.parameter_names}, 1.0)
 
 
 def _cure(goal: Goal) -> str:

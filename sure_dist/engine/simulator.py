@@ -9,6 +9,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from sure_dist.engine.plan import Work
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.studies.base import Block, Simulation, Theory
 from sure_dist.studies.catalogue import load_study
 
@@ -17,6 +18,7 @@ class Simulator:
     """Keeps the last cell set up, since the next task often continues it. One thread uses it at a time."""
 
     def __init__(self, work: Work) -> None:
+        keep_freed_memory()
         self.study, self._seed = load_study(work.study, work.files, work.methods), work.seed
         self._last: tuple[str, Simulation] | None = None
 

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,24 @@ from sure_dist.engine.progress import Progress
 from sure_dist.engine.reproduction import check_reproduction
 from sure_dist.engine.settings import about
 from sure_dist.errors import InputError
+from sure_dist.store import blocks, requests
+from sure_dist.store.arrays import remove_arrays
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location, StorageError
-from sure_dist.store.runs import refuse_if_busy, start_run
+from sure_dist.store.runs import last_run, refuse_if_busy, start_run
 from sure_dist.store.status import store_status
 
 
 def open_goal(job: Job, out: str | os.PathLike[str] | None) -> Goal:
     """The job set against its store, which need not exist yet. Nothing is written."""
+    location, plan = _location(job, out), job.plan()
+    if plan.request.files:
+        folder = job.files.folder.resolve()
+        with suppress(ValueError):  # On Windows, another drive has no relative path.
+            folder = Path(os.path.relpath(folder, Path(location.root).resolve())) if location.local else folder
+        plan = replace(plan, request=replace(plan.request, folder=folder.as_posix()))
     with about(str(job.path or "job")):
-        journal = Journal(Location(out or Path("results", f"{job.name}.zarr")), job.request)
-    return Goal(job.plan(), journal)
+        return Goal(plan, Journal(location, plan.request))
 
 
 def submit(
@@ -46,6 +54,7 @@ def submit(
             "--detach needs a cluster that goes on without this command. Start one (dask scheduler, then dask worker "
             "ADDRESS) and pass --scheduler ADDRESS."
         )
+    _clear_false_start(job, _location(job, out))
     goal = open_goal(job, out)
     journal, location = goal.journal, goal.journal.location
     refuse_if_busy(location)
@@ -87,6 +96,24 @@ def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) ->
 def bytes_needed(replications: int, variables: int) -> int:
     """Each value is kept twice: in the journal, and in the arrays."""
     return replications * (2 * 8 * max(1, variables) + 1)
+
+
+def _location(job: Job, out: str | os.PathLike[str] | None) -> Location:
+    return Location(out or Path("results", f"{job.name}.zarr"))
+
+
+def _clear_false_start(job: Job, location: Location) -> None:
+    """A store whose run failed before its first value has nothing to lose or mix, so mended code may take it over."""
+    run = last_run(location)
+    if run is None or run.state != "failed" or not requests.Requests.read(location).found:
+        return
+    journal = Journal(location)
+    if job.request.differences(journal.grid.latest) and not (
+        journal.damaged or any(map(journal.variables_of, journal.entries))
+    ):
+        remove_arrays(journal)
+        for folder in (blocks.FOLDER, *requests.FOLDERS):
+            location.delete(folder)
 
 
 def _check_room(goal: Goal, missing: list[Span]) -> None:

@@ -19,6 +19,7 @@ from sure_dist.engine.versions import mismatches, versions
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.location import Location
+from sure_dist.store.names import check_names
 from sure_dist.studies.base import Block, Failure
 
 _MOST_BYTES = 2**25
@@ -76,6 +77,8 @@ def compute_block(work: Work, destination: Destination, orders: list[Order], sec
         outcomes.append(outcome)
         for stop, block, seconds_each in slices(simulator, order, work):
             variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
+            if not outcome.variables:
+                check_names(work.coordinates, variables)
             outcome.variables = same_variables(outcome.variables, variables, order.axis_values)
             segment = Segment(order.axis_values, outcome.stop, stop, variables, _runs(block.failures), theory)
             builder.add(segment, block.values)

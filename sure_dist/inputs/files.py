@@ -15,6 +15,8 @@ class Files:
 
     folder: Path = field(default_factory=Path.cwd)
     contents: dict[str, bytes] = field(default_factory=dict)
+    sealed: bool = False
+    """Whether ``contents`` is all there is, so that nothing more is looked up."""
 
     def path(self, name: str) -> Path:
         """Where the file is on the machine that submitted the job."""
@@ -22,6 +24,8 @@ class Files:
 
     def read(self, name: str) -> bytes:
         if name not in self.contents:
+            if self.sealed:
+                raise InputError(f"{name} is not one of the job's recorded files.")
             self.contents[name] = read_file(self.path(name))
         return self.contents[name]
 

@@ -28,8 +28,8 @@ _METADATA = "zarr.json"
 def write_arrays(journal: Journal) -> None:
     from sure_dist.store.dataset import journal_dataset
 
+    remove_arrays(journal)
     dataset, location = journal_dataset(journal), journal.location
-    check_names([*journal.grid.axes, *journal.grid.latest.formulas], journal.variables)
     shape = dataset[STATUS].shape
     chunk = tile_shape(shape, CHUNK_VALUES)
     metadata = _metadata(dataset, chunk)
@@ -49,16 +49,22 @@ def write_arrays(journal: Journal) -> None:
                 written |= write({f"{name}/c/{key}": _encode(values, tile, chunk)})
         return written
 
-    names = [str(name) for name in dataset.variables]
-    location.delete(SEAL)
-    for name in [_METADATA, *(f"{name}/{_METADATA}" for name in names), *names]:
-        location.delete(name)
     checksums: dict[str, int] = {}
     for written in journal.each(write_tile, tiles(shape, chunk)):
         checksums |= written
     checksums |= write(metadata)
     body = json.dumps({"journal": _fingerprint(journal), "files": checksums}).encode()
     location.write(SEAL, json.dumps(digest(body)).encode(), b"\n", body, durable=False)
+
+
+def remove_arrays(journal: Journal) -> None:
+    coordinates = [*journal.grid.axes, *journal.grid.latest.formulas]
+    check_names(coordinates, journal.variables)
+    names = [*coordinates, *journal.variables, REPLICATION, STATUS]
+    journal.location.delete(SEAL)
+    journal.location.delete(_METADATA)
+    journal.each(journal.location.delete, [f"{name}/{_METADATA}" for name in names])
+    journal.each(journal.location.delete, names)
 
 
 def arrays_are_current(journal: Journal) -> bool:

@@ -51,7 +51,7 @@ def _attributes(journal: Journal) -> dict[str, Any]:
     structured = theory | {
         "job": request.job,
         "versions": request.versions,
-        "files": {name: sha for stored in journal.requests.found.values() for name, sha in stored.files.items()},
+        "files": journal.requests.files,
         "axes": grid.axes,
         "fixed_parameters": request.fixed,
         "cell_parameters": {name: values.tolist() for name, values in grid.by_cell.items()},

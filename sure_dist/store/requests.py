@@ -6,6 +6,7 @@ so it is kept twice.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,13 +44,15 @@ class Request:
     variables: dict[str, str] = field(default_factory=dict)
     headline: list[str] = field(default_factory=list)
     job: dict[str, Any] = field(default_factory=dict)
+    folder: str = "."
+    """Where the job's files were: relative to a local store, and otherwise absolute."""
     versions: dict[str, str] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
     @property
     def identity(self) -> str:
         """A hash of what all the requests of a store share. Blocks carry it, so that they never join another store."""
-        on_axes = {str(value).rsplit(":", 1)[0] for values in self.axes.values() for value in values}
+        on_axes = files_named(value for values in self.axes.values() for value in values)
         files = {name: sha for name, sha in self.files.items() if name not in on_axes}
         return digest(json.dumps([self._shared(), files], sort_keys=True).encode())
 
@@ -91,6 +94,11 @@ class Requests:
                     self.found[name] = _decode(content, location)
         return self
 
+    @property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of every input file, by name."""
+        return {name: sha for request in self.found.values() for name, sha in request.files.items()}
+
     def check(self, request: Request) -> None:
         for stored in self.found.values():
             if differences := request.differences(stored):
@@ -124,6 +132,11 @@ class Requests:
             else:
                 self.location.delete(path)
         self.damaged = []
+
+
+def files_named(values: Iterable[Any]) -> set[str]:
+    """What parameter values would name if they were files, as in "x.csv" or "code.py:Name"."""
+    return {name for value in values if isinstance(value, str) for name in (value, value.rpartition(":")[0])}
 
 
 def _encode(request: Request) -> bytes:
