@@ -1,0 +1,33 @@
+"""Tasks cover every replication once, and keep the workers busy to the end."""
+
+import heapq
+
+import numpy as np
+import pytest
+
+from sure_dist import Job
+from sure_dist.engine.plan import Span
+from sure_dist.engine.sizing import Backlog
+from tests.stores import ROOT
+
+
+@pytest.mark.parametrize("threads", [1, 2, 16])
+@pytest.mark.parametrize("error", [1, 0.1, 10])
+def test_workers_finish_together_even_if_the_guess_of_the_cost_is_wrong(threads, error):
+    plan = Job.load(ROOT / "jobs/paper.toml", {"replications": 50_000}).plan()
+    true_costs = plan.costs * error * np.random.default_rng(0).uniform(0.5, 2, 60)
+    backlog = Backlog(plan)
+    backlog.add(Span(cell, 0, 50_000) for cell in range(60))
+    predicted, tasks = backlog.tasks(threads), 0
+    times, covered = [0.0] * threads, np.zeros((60, 50_000), int)
+    while backlog:
+        spans, _ = backlog.take(threads)
+        for cell, start, stop in spans:
+            covered[cell, start:stop] += 1
+            backlog.measure(cell, true_costs[cell])
+        heapq.heapreplace(times, times[0] + sum((stop - start) * true_costs[cell] for cell, start, stop in spans))
+        tasks += 1
+    assert (covered == 1).all()
+    assert min(times) > 0.9 * max(times)
+    if error == 1:
+        assert predicted / 2 < tasks < 2 * predicted

@@ -1,0 +1,43 @@
+"""Small jobs, and ways to compare the stores that they fill."""
+
+import hashlib
+from pathlib import Path
+
+import xarray as xr
+
+import sure_dist
+
+ROOT = Path(__file__).parents[1]
+
+
+def small_job(replications=60, seed=3, **sweep):
+    usual = {"family": ["shrinkage", "james_stein"], "signal": "weak_sparsity", "n": [5, 40], "bootstrap_draws": 20}
+    return {"seed": seed, "replications": replications, "sweep": usual | sweep}
+
+
+def run(job, out, client):
+    return sure_dist.run(job, out, client=client, progress=False)
+
+
+def opened(store):
+    return xr.open_zarr(store, chunks=None).load()
+
+
+def assert_same_values(first, second):
+    """Bit for bit, coordinates included, but not the attributes."""
+    xr.testing.assert_equal(first, second)
+
+
+def contents(folder):
+    """Every file below ``folder``, with a hash of it."""
+    files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def stored_replications(store):
+    """How many replications the journal holds, counting any that it holds twice."""
+    from sure_dist.store.journal import Journal
+    from sure_dist.store.location import Location
+
+    headers = Journal(Location(store)).headers.values()
+    return sum(segment.stop - segment.start for header in headers for segment in header.segments)
