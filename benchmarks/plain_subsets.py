@@ -1,8 +1,8 @@
 """The subset families as a careful NumPy user would write them, batched.
 
 ``PLAIN[name](x, n, **options)`` does the set-up for the n × p design ``x`` (None for the identity) and returns
-``(basis, fit)``. ``basis`` is the n × d orthonormal matrix to rotate into, or None. ``fit(y)`` takes rows × d, with noise
-of variance 1, and returns the estimates and their df. Designs must have independent columns.
+``(basis, fit)``. ``basis`` is the n × d orthonormal matrix to rotate into, or None. ``fit(y)`` takes rows × d, with
+noise of variance 1, and returns the estimates and their df. Designs must have independent columns.
 """
 
 from itertools import combinations

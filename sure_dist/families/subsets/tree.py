@@ -20,8 +20,8 @@ class Tree(NamedTuple):
     """Nodes in depth-first order, after the root, which is the empty model. The tree numbers its columns from 0.
 
     ``ends`` gives the first model in the list that ends at each node, or -1. ``weights`` is the number of penalties
-    that it pays. ``links`` holds, from ``starts``, each node's substitution: the factors of its ancestors, then its own.
-    With orthogonal columns there are none, and no ``directions``.
+    that it pays. ``links`` holds, from ``starts``, each node's substitution: the factors of its ancestors, then its
+    own. With orthogonal columns there are none, and no ``directions``.
     """
 
     columns: Integers
