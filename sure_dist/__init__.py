@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 from sure_dist.errors import InputError, SureDistError
 
 if TYPE_CHECKING:
+    from sure_dist.analysis.comparison import compare as compare
+    from sure_dist.analysis.figures import figures as figures
+    from sure_dist.analysis.figures import plot as plot
+    from sure_dist.analysis.formats import table as table
+    from sure_dist.analysis.quantiles import quantiles as quantiles
+    from sure_dist.analysis.report import report as report
     from sure_dist.analysis.summary import summarize as summarize
     from sure_dist.api import cancel as cancel
     from sure_dist.api import open_store as open_store
+    from sure_dist.api import replay as replay
     from sure_dist.api import run as run
     from sure_dist.api import status as status
     from sure_dist.api import submit_detached as submit_detached
@@ -27,7 +34,14 @@ _HOMES = {
     "status": "api",
     "cancel": "api",
     "open_store": "api",
+    "replay": "api",
     "summarize": "analysis.summary",
+    "compare": "analysis.comparison",
+    "quantiles": "analysis.quantiles",
+    "table": "analysis.formats",
+    "plot": "analysis.figures",
+    "figures": "analysis.figures",
+    "report": "analysis.report",
     "estimate": "estimation",
 }
 _MODULES = ("theory", "thresholding")

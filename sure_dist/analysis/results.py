@@ -1,20 +1,49 @@
 """What a Dataset of results says about itself, also after it has been cut down with ``sel``."""
 
 import json
-import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import choose
-from sure_dist.numerics.moments import PIECE
-from sure_dist.store.grid import tile_shape, tiles
-from sure_dist.store.names import REPLICATION, STATUS, labels
+from sure_dist.store.dataset import journal_dataset
+from sure_dist.store.journal import Journal
+from sure_dist.store.location import Location
+from sure_dist.store.names import REPLICATION, labels
 
-_TILE_VALUES = 2**21
+STATISTIC = "statistic"
+
+Results: TypeAlias = xr.Dataset | xr.DataArray | str | os.PathLike[str]
+"""Per-replication values, or the path or URL of their store."""
+
+Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
+"""One or more of AXIS=VALUE, or a mapping from axes to a value or a list of them."""
+
+
+def opened(results: Results) -> xr.Dataset:
+    if isinstance(results, xr.DataArray):
+        return results.to_dataset(name=results.name or "value")
+    return results if isinstance(results, xr.Dataset) else journal_dataset(Journal(Location(results)))
+
+
+def replications(results: Results) -> xr.Dataset:
+    """The variables that have a number for each replication."""
+    dataset = opened(results)
+    if REPLICATION not in dataset.dims:
+        raise InputError(f"There is nothing to summarize: the Dataset has no {REPLICATION} dimension.")
+    variables = {name: dataset.variables[name] for name in dataset.data_vars}
+    return dataset.drop_vars(
+        [
+            name
+            for name, values in variables.items()
+            if REPLICATION not in values.dims or values.dtype.kind not in "biuf"
+        ]
+    )
 
 
 def recorded(dataset: xr.Dataset, name: str, default: Any) -> Any:
@@ -24,8 +53,9 @@ def recorded(dataset: xr.Dataset, name: str, default: Any) -> Any:
 
 def axes_of(dataset: xr.Dataset) -> list[str]:
     """The dimensions of the sweep, in the job's order."""
-    widest = max(dataset.variables.values(), key=lambda variable: variable.ndim, default=None)
-    return [str(name) for name in (widest.dims if widest is not None else ()) if name not in (REPLICATION, "statistic")]
+    widest_first = sorted(dataset.variables.values(), key=lambda variable: -variable.ndim)
+    names = dict.fromkeys(str(name) for variable in widest_first for name in variable.dims)
+    return [name for name in names if name not in (REPLICATION, STATISTIC)]
 
 
 def store_cells(dataset: xr.Dataset) -> np.ndarray:
@@ -47,55 +77,83 @@ def by_cell(values: Sequence[float | None] | None, cells: np.ndarray) -> np.ndar
     return np.array([*values, None], dtype=float)[cells]
 
 
-def pieces(dataset: xr.Dataset) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """Stream ``dataset`` in bounded memory: flat cell numbers, and each variable as cells × replications."""
-    axes = axes_of(dataset)
-    shape, length = [dataset.sizes[name] for name in axes], dataset.sizes[REPLICATION]
-    names = [*map(str, dataset.data_vars), *([STATUS] if STATUS in dataset.coords else [])]
-    sizes = dict(zip([*axes, REPLICATION], [*shape, length], strict=True))
-    variables = {name: dataset.variables[name] for name in names}
-    variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
-    piece = max(1, min(length, PIECE))
-    tile = (*tile_shape(shape, max(1, _TILE_VALUES // (piece * len(names)))), piece)
-    numbers = np.arange(math.prod(shape)).reshape(shape)
-    for box in tiles([*shape, length], tile):
-        cells = np.ravel(numbers[box[:-1]])
-        part = xr.Dataset({name: variable[box] for name, variable in variables.items()}).compute(scheduler="threads")
-        yield cells, {name: np.ascontiguousarray(part.variables[name].values).reshape(len(cells), -1) for name in names}
+def parameter(dataset: xr.Dataset, name: str) -> np.ndarray:
+    """Each cell's value of a parameter, be it an axis, worked out or fixed. None where it has none."""
+    axes, cells = axes_of(dataset), store_cells(dataset)
+    worked_out = recorded(dataset, "cell_parameters", {})
+    values = np.full(cells.shape, None)
+    if name in worked_out:
+        values[...] = np.array([*worked_out[name], None], dtype=object)[cells]
+    elif name in dataset.coords:
+        values[...] = dataset[name].variable.set_dims(dict(zip(axes, cells.shape, strict=True))).values
+    else:
+        values.fill(recorded(dataset, "fixed_parameters", {}).get(name))
+    return values
 
 
-def select(dataset: xr.Dataset, where: Sequence[str] = (), quantities: Sequence[str] = ()) -> xr.Dataset:
-    """Keep the cells that match each AXIS=VALUE in ``where``, and the named quantities. An axis may be repeated."""
+def is_numeric(dataset: xr.Dataset, axis: str) -> bool:
+    return dataset[axis].dtype.kind in "iuf"
+
+
+def select(dataset: xr.Dataset, where: Conditions = (), quantities: Sequence[str] = ()) -> xr.Dataset:
+    """Keep the cells that match ``where``, and the named quantities. An axis may be given several values."""
     chosen: dict[str, list[int]] = {}
-    for condition in where:
+    for condition in conditions(where):
         axis, position = locate(dataset, condition)
         chosen.setdefault(axis, []).append(position)
     if quantities:
         valid = list(map(str, dataset.data_vars))
-        dataset = dataset[list(dict.fromkeys(choose(name, valid, "quantity") for name in quantities))]
+        names = list(dict.fromkeys(choose(name, valid, "quantity") for name in quantities))
+        dataset = dataset[names]
     return dataset.isel({axis: sorted(set(positions)) for axis, positions in chosen.items()})
 
 
+def conditions(where: Conditions) -> list[str]:
+    """``where`` as a list of AXIS=VALUE."""
+    if isinstance(where, Mapping):
+        listed = {axis: np.ravel(np.array(values, dtype=object)) for axis, values in where.items()}
+        return [f"{axis}={label_text(value)}" for axis, values in listed.items() for value in values]
+    return [where] if isinstance(where, str) else list(where)
+
+
 def locate(dataset: xr.Dataset, condition: str) -> tuple[str, int]:
-    """The axis and the position on it that AXIS=VALUE names."""
-    key, equals, text = (part.strip() for part in condition.partition("="))
+    """The axis and the position on it that AXIS=VALUE names. Six significant digits will do for a float."""
+    key, equals, typed = condition.partition("=")
     if not equals:
         raise InputError(f"{condition!r} must have the form AXIS=VALUE, as in n=100.")
-    axis = choose(key, axes_of(dataset), "axis")
-    values = dataset[axis].values.tolist()
-    if dataset[axis].dtype.kind in "if":
-        try:
-            distances = [abs(value - float(text)) for value in values]
-        except ValueError:
-            distances = [math.inf]
-        if min(distances) <= 1e-5 * abs(values[distances.index(min(distances))]) * (dataset[axis].dtype.kind == "f"):
-            return axis, distances.index(min(distances))
-    texts = list(map(label_text, values))
-    return axis, texts.index(choose(text if text in texts else text.strip("\"'"), texts, f"value of {axis}"))
+    axis = choose(key.strip(), axes_of(dataset), "axis")
+    values = dataset[axis].values
+    texts = list(map(label_text, values.tolist()))
+    for text in (typed, typed.strip()):
+        if text in texts:
+            return axis, texts.index(text)
+    if is_numeric(dataset, axis):
+        with suppress(ValueError):
+            tolerance = 1e-5 if values.dtype.kind == "f" else 0
+            near = np.flatnonzero(np.isclose(values, float(typed), rtol=tolerance, atol=0))
+            return axis, int(min(near, key=lambda position: abs(values[position].item() - float(typed))))
+    return axis, texts.index(choose(typed.strip().strip("\"'"), texts, f"value of {axis}"))
 
 
 def label_text(value: Any) -> str:
     """An axis value as a job file would have it, without quotes."""
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def short_labels(dataset: xr.Dataset, axis: str) -> list[str]:
+    """The values of ``axis`` for a reader: floats have six significant digits, unless more must tell them apart."""
+    values = np.ravel(dataset[axis].values).tolist()
+    short = [f"{value:.6g}" if isinstance(value, float) and value % 1 else label_text(value) for value in values]
+    return short if len(set(short)) == len(short) else list(map(label_text, values))
+
+
+def printable(text: str) -> str:
+    """``text`` on one line, with its control characters spelt out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def spread(length: int, most: int) -> list[int]:
+    """At most ``most`` evenly spaced positions below ``length``, with both ends if there is room."""
+    return np.linspace(0, length - 1, min(length, most)).round().astype(int).tolist()

@@ -1,68 +1,122 @@
 """Means and standard errors, with an account of every replication that is not in them."""
 
-import os
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.results import axes_of, by_cell, pieces, recorded, store_cells
-from sure_dist.errors import InputError
+from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, recorded, replications, store_cells
+from sure_dist.analysis.stream import Values, pieces
 from sure_dist.numerics.moments import Moments
-from sure_dist.store.dataset import journal_dataset
-from sure_dist.store.journal import Journal
-from sure_dist.store.location import Location
 from sure_dist.store.names import DONE, FAILED, PENDING, REPLICATION, STATUS
 
-STATISTICS = {
-    "mean": "over the counted replications; infinite if any of them is",
-    "se": "the Monte Carlo standard error of the mean",
-    "sd": "the standard deviation of one replication",
-    "count": "replications with a value, infinite ones included",
-    "failed": "replications that raised",
-    "exact": "the true mean, where theory gives it",
-    "bound": "a proved upper bound on the true mean, where there is one",
-    "infinite": "counted replications whose value is infinite",
-    "finite_mean": "the mean of the other counted replications",
-    "undefined": "replications that ran but have no value: all of them where a cell lacks the quantity",
-    "pending": "replications not computed yet",
-}
+Columns: TypeAlias = dict[str, np.ndarray]
+"""By statistic, a flat array over the cells."""
+
 COUNTS = ("count", "failed", "infinite", "undefined", "pending")
 
 
-def summarize(results: xr.Dataset | str | os.PathLike[str]) -> xr.Dataset:
+def summarize(results: Results) -> xr.Dataset:
     """Reduce ``replication`` to a ``statistic`` dimension, for a Dataset of results or the store at a path or URL.
 
-    The statistics are mean, se, sd, count, failed, exact, bound, infinite, finite_mean, undefined and pending.
+    mean         over the counted replications; infinite if any of them is
+    se           the Monte Carlo standard error of the mean
+    sd           the standard deviation of one replication
+    count        replications with a value, infinite ones included
+    failed       replications that raised
+    exact        the true mean, where theory gives it
+    bound        a proved upper bound on the true mean, where there is one
+    infinite     counted replications whose value is infinite
+    finite_mean  the mean of the other counted replications
+    undefined    replications that ran but have no value: all of them where a cell lacks the quantity
+    pending      replications not computed yet, or lost to damage
     """
-    if not isinstance(results, xr.Dataset):
-        results = journal_dataset(Journal(Location(results)))
-    if REPLICATION not in results.dims:
-        raise InputError(f"There is nothing to summarize: the Dataset has no {REPLICATION} dimension.")
-    results = results.drop_vars(name for name in results.data_vars if REPLICATION not in results[name].dims)
-    axes, cells = axes_of(results), store_cells(results)
-    moments = {str(name): Moments(cells.size) for name in results.data_vars}
-    counts = {status: np.zeros(cells.size, np.int64) for status in (DONE, FAILED, PENDING)}
-    for rows, values in pieces(results):
-        for name, gathered in moments.items():
-            gathered.add(rows, values[name].astype(float, copy=False))
-        status = values.get(STATUS, np.broadcast_to(DONE, next(iter(values.values())).shape))
-        for kind, count in counts.items():
-            count[rows] += np.count_nonzero(status == kind, axis=1)
+    results = replications(results)
+    account = Account(results)
+    for cells, values in pieces(results):
+        account.add(cells, values)
+    return assemble(results, {name: account.columns(name) for name in account.moments})
 
-    exact, bound = recorded(results, "exact", {}), recorded(results, "bound", {})
-    variables = {}
-    for name, gathered in moments.items():
-        count = gathered.count + gathered.infinite
-        columns = {
+
+class Account:
+    """What has been seen so far of each variable in each cell."""
+
+    def __init__(self, results: xr.Dataset) -> None:
+        self._cells = store_cells(results).ravel()
+        self._theory = {kind: recorded(results, kind, {}) for kind in ("exact", "bound")}
+        self.moments = {str(name): Moments(len(self._cells)) for name in results.data_vars}
+        self.statuses = Statuses(len(self._cells))
+
+    def add(self, cells: np.ndarray, values: Values) -> None:
+        self.statuses.add(cells, values[STATUS])
+        for name, moments in self.moments.items():
+            moments.add(cells, values[name].reshape(len(cells), -1))
+
+    def columns(self, name: str) -> Columns:
+        moments = self.moments[name]
+        count = moments.count + moments.infinite
+        return {
+            "mean": moments.mean,
+            "se": moments.se,
+            "sd": moments.sd,
             "count": count,
-            "failed": counts[FAILED],
-            "exact": by_cell(exact.get(name), cells).ravel(),
-            "bound": by_cell(bound.get(name), cells).ravel(),
-            "undefined": np.maximum(counts[DONE] - count, 0),
-            "pending": counts[PENDING],
+            "failed": self.statuses.failed,
+            **{kind: by_cell(known.get(name), self._cells) for kind, known in self._theory.items()},
+            "infinite": moments.infinite,
+            "finite_mean": moments.finite_mean,
+            "undefined": np.maximum(self.statuses.done - count, 0),
+            "pending": self.statuses.pending,
         }
-        table = np.stack([columns[key] if key in columns else getattr(gathered, key) for key in STATISTICS], axis=-1)
-        variables[name] = ([*axes, "statistic"], table.reshape(*cells.shape, -1), results[name].attrs)
-    coordinates = {name: values for name, values in results.coords.items() if REPLICATION not in values.dims}
-    kept = {name: values.variable for name, values in coordinates.items()}
-    return xr.Dataset(variables, kept | {"statistic": list(STATISTICS)}, results.attrs)
+
+
+class Statuses:
+    """For each cell, how many of its replications are in each state."""
+
+    def __init__(self, cells: int) -> None:
+        self.done, self.failed, self.pending = np.zeros((3, cells), np.int64)
+
+    def add(self, cells: np.ndarray, status: np.ndarray) -> None:
+        status = status.reshape(len(cells), -1)
+        if status.min() == status.max() == DONE:
+            self.done[cells] += status.shape[1]
+            return
+        for kind, count in ((DONE, self.done), (FAILED, self.failed), (PENDING, self.pending)):
+            count[cells] += np.count_nonzero(status == kind, axis=1)
+
+
+def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable) -> xr.Dataset:
+    """A Dataset with the cells and attributes of ``results``, and ``columns`` by variable along ``statistic``."""
+    sizes = {axis: results.sizes[axis] for axis in axes_of(results)} | {axis.dims[0]: axis.size for axis in more_axes}
+    variables = {}
+    for name, found in columns.items():
+        table = np.stack(list(found.values()), axis=-1).reshape(*sizes.values(), len(found))
+        variables[name] = ([*sizes, STATISTIC], table, results[name].attrs)
+    coordinates = {name: values.variable for name, values in results.coords.items() if REPLICATION not in values.dims}
+    coordinates |= {axis.dims[0]: axis for axis in more_axes}
+    statistics = list(next(iter(columns.values()), ("mean", "se", *COUNTS, "exact")))
+    return xr.Dataset(variables, coordinates | {STATISTIC: statistics}, results.attrs)
+
+
+def summarized(results: Results) -> xr.Dataset:
+    """``results`` if it is a summary, a comparison or quantiles already, and else its summary."""
+    if isinstance(results, xr.DataArray):
+        results = results.to_dataset(name=results.name or "value")
+    return results if isinstance(results, xr.Dataset) and STATISTIC in results.dims else summarize(results)
+
+
+def statistic(summary: xr.Dataset, quantity: str, name: str) -> np.ndarray:
+    """One statistic by cell: NaN if ``summary`` lacks it. "estimate" is the mean, or the quantile."""
+    names = summary[STATISTIC].values.tolist()
+    name = estimate_name(summary) if name == "estimate" else name
+    table = summary.variables[quantity].transpose(*axes_of(summary), STATISTIC).values
+    return table[..., names.index(name)] if name in names else np.full(table.shape[:-1], np.nan)
+
+
+def estimate_name(summary: xr.Dataset) -> str:
+    return "value" if "quantile_axis" in summary.attrs else "mean"
+
+
+def present(summary: xr.Dataset) -> list[str]:
+    """The quantities that at least one cell has."""
+    return [str(name) for name in summary.data_vars if statistic(summary, str(name), "count").any()]

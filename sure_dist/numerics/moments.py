@@ -5,7 +5,9 @@ import numpy as np
 from sure_dist.numerics.arrays import Array, Integers
 
 PIECE = 2**17
-"""Readers feed each row in pieces that end at multiples of this, so that even the rounding is always the same."""
+"""Rows are summed in pieces of this length. Feed them cut at its multiples, and even the rounding is always the same."""
+
+_CACHED = 2**16  # So many values stay in the processor's cache from one pass to the next.
 
 
 class Moments:
@@ -28,24 +30,37 @@ class Moments:
     def add(self, rows: Integers, values: Array) -> None:
         """``values`` has a line for each of the distinct ``rows``. NaN is passed over."""
         with np.errstate(all="ignore"):
-            count = np.full(len(rows), values.shape[1])
-            sums, finite = values.sum(axis=1), None
-            if not np.isfinite(sums).all():
-                finite = np.isfinite(values)
-                count = np.count_nonzero(finite, axis=1)
-                self.above[rows] += np.count_nonzero(values == np.inf, axis=1)
-                self.below[rows] += np.count_nonzero(values == -np.inf, axis=1)
-                values = np.where(finite, values, 0.0)
-                sums = values.sum(axis=1)
-            size = np.maximum(count, 1)
-            rough = sums / size
-            deviations = values - rough[:, None]
-            if finite is not None:
-                deviations *= finite
-            rest = deviations.sum(axis=1) / size
-            length = _length(deviations)
-            length *= np.sqrt(np.maximum(1 - size * np.nan_to_num(rest / length) ** 2, 0))
-            self._merge(rows, count, rough, rest, length)
+            for start in range(0, values.shape[1] if len(rows) else 0, PIECE):
+                piece = values[:, start : start + PIECE]
+                scratch = np.empty((min(len(rows), max(1, _CACHED // piece.shape[1])), piece.shape[1]))
+                steps = range(0, len(rows), len(scratch))
+                found = [
+                    self._describe(rows[i : i + len(scratch)], piece[i : i + len(scratch)], scratch) for i in steps
+                ]
+                self._merge(rows, *map(np.concatenate, zip(*found, strict=True)))
+
+    def _describe(self, rows: Integers, values: Array, scratch: Array) -> tuple[Integers, Array, Array, Array]:
+        """Each line's count, its mean as a rough value and a remainder, and the length of its deviations."""
+        values, deviations = np.ascontiguousarray(values), scratch[: len(rows)]
+        count = np.full(len(rows), values.shape[1])
+        rough, others = values.sum(axis=1) / count, None
+        if not np.isfinite(rough).all():
+            if np.isnan(values).all():
+                return 0 * count, *np.zeros((3, len(rows)))  # type: ignore[return-value]
+            others = ~np.isfinite(values)
+            count -= np.count_nonzero(others, axis=1)
+            self.above[rows] += np.count_nonzero(values == np.inf, axis=1)
+            self.below[rows] += np.count_nonzero(values == -np.inf, axis=1)
+            values = np.where(others, 0.0, values)
+            rough = values.sum(axis=1) / np.maximum(count, 1)
+            huge = ~np.isfinite(rough)
+            rough[huge] = (values[huge] / count[huge, None]).sum(axis=1)
+        np.subtract(values, rough[:, None], out=deviations)
+        if others is not None:
+            deviations *= ~others
+        size = np.maximum(count, 1)
+        rest, length = deviations.sum(axis=1) / size, _length(deviations)
+        return count, rough, rest, length * np.sqrt(np.fmax(1 - size * (rest / length) ** 2, 0))
 
     def _merge(self, rows: Integers, count: Integers, rough: Array, rest: Array, length: Array) -> None:
         before = self.count[rows]

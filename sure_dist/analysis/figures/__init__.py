@@ -1,0 +1,80 @@
+"""Figures of results, as matplotlib figures that belong to no window."""
+
+import textwrap
+from collections.abc import Iterator
+
+import xarray as xr
+from matplotlib.figure import Figure
+
+from sure_dist.analysis.figures.optimism import has_columns, optimism_sheets
+from sure_dist.analysis.figures.roles import MAX_PANELS
+from sure_dist.analysis.figures.style import Sheet, text
+from sure_dist.analysis.figures.sweep import sweep_sheet
+from sure_dist.analysis.quantiles import quantiles
+from sure_dist.analysis.results import Conditions, Results, opened, replications, select
+from sure_dist.analysis.summary import present, summarize, summarized
+from sure_dist.errors import InputError
+
+MAX_QUANTITIES = 24
+"""So many quantities get a figure of their own, and they share ``_ALL_PANELS``."""
+
+_ALL_PANELS = 96
+_BESIDE_COLUMNS = ("edf", "excess_risk")
+
+
+def plot(
+    results: Results,
+    quantity: str | None = None,
+    *,
+    x: str | None = None,
+    color: str | None = None,
+    where: Conditions = (),
+) -> Figure:
+    """One quantity against the sweep, from results, a summary, a comparison or quantiles.
+
+    The axis ``x`` runs across, ``color`` gives the colours and the others the panels. Those not named are chosen.
+    """
+    results = select(opened(results), where, [quantity] if quantity else [])
+    if len(results.data_vars) != 1:
+        raise InputError(f"Name the quantity to plot: one of {', '.join(map(str, results.data_vars))}.")
+    return _noted(sweep_sheet(summarized(results), str(next(iter(results.data_vars))), x=x, colour=color))
+
+
+def figures(results: Results, *, where: Conditions = ()) -> dict[str, Figure]:
+    """The figures of the report, by name."""
+    results = select(replications(results), where)
+    return {sheet.name: _noted(sheet) for sheet in sheets(results, summarize(results), tuning_quartiles(results))}
+
+
+def tuning_quartiles(results: xr.Dataset) -> xr.Dataset | None:
+    """ŝ may be infinite, and then has no mean."""
+    if results.attrs.get("study") == "excess_optimism" and "tuning" in results:
+        return quantiles(results[["tuning"]])
+    return None
+
+
+def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None) -> Iterator[Sheet]:
+    """The study's own figures, and then single quantities against the sweep."""
+    study, names = results.attrs.get("study"), present(summary)
+    if study == "excess_optimism" and has_columns(summary):
+        yield from optimism_sheets(summary)
+        names = [name for name in (*_BESIDE_COLUMNS, "tuning") if name in names]
+    elif study == "thresholding":
+        from sure_dist.analysis.figures.thresholding import law_sheet, risk_sheets
+
+        if "scaled_error" in names:
+            yield law_sheet(results, summary)
+        yield from risk_sheets(summary)
+        names = [name for name in names if name not in ("deleted", "squared_error")]
+    names = names[:MAX_QUANTITIES]
+    for name in names:
+        medians = tuning.sel({tuning.attrs["quantile_axis"]: [0.5]}) if tuning and name == "tuning" else None
+        yield sweep_sheet(medians or summary, name, most_panels=min(MAX_PANELS, _ALL_PANELS // len(names)))
+
+
+def _noted(sheet: Sheet) -> Figure:
+    """A figure on its own has no caption to say that it shows only a part, so it says so itself."""
+    if sheet.part:
+        lines = textwrap.wrap(text(sheet.part, 400), int(16 * sheet.figure.get_figwidth()))
+        sheet.figure.suptitle("\n".join(lines), fontsize=8)
+    return sheet.figure

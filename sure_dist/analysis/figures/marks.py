@@ -1,0 +1,98 @@
+"""Draw estimates with their standard errors along one axis of a sweep."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from sure_dist.analysis.figures.roles import Roles
+from sure_dist.analysis.figures.style import SIZE, set_log, text
+from sure_dist.analysis.results import is_numeric, short_labels
+
+_BARS = 40
+_LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
+
+
+class Across:
+    """The horizontal axis: numbers, on a logarithmic scale if they are spaced that way, or else evenly placed names."""
+
+    def __init__(self, summary: xr.Dataset, roles: Roles) -> None:
+        self.name, self.labels, self.places = roles.x or "", [""], np.zeros(1)
+        self.numeric = self.whole = False
+        if roles.x:
+            kept = roles.kept[roles.x]
+            values, labels = summary[roles.x].values[kept], short_labels(summary, roles.x)
+            self.labels = [labels[position] for position in kept]
+            self.numeric = is_numeric(summary, roles.x) and len(kept) > 1 and bool((abs(values) < _LARGEST).all())
+            self.whole = values.dtype.kind == "i"
+            self.places = values.astype(float) if self.numeric else np.arange(len(kept), dtype=float)
+        self._order = np.argsort(self.places)
+
+    def prepare(self, axes: Axes, labelled: bool = True) -> None:
+        """Call it after drawing."""
+        if not self.numeric:
+            slanted = len(self.labels) * max(map(len, self.labels)) > 36
+            style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+            axes.set_xticks(self.places, [text(label, 24) for label in self.labels], **style)
+            axes.set_xlim(-0.5, len(self.places) - 0.5)
+            axes.tick_params("x", length=0)
+        elif log_spaced(self.places):
+            set_log(axes, "x", self.places)
+        elif self.whole:
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        if labelled:
+            axes.set_xlabel(text(self.name), fontsize=SIZE)
+            axes.tick_params("x", labelbottom=True)
+
+    def estimates(
+        self, axes: Axes, values: np.ndarray, errors: np.ndarray, shift: float, joined: bool, **style: Any
+    ) -> None:
+        """Points with bars of ± one standard error, or a line in a band if there are many.
+
+        An infinite value is a triangle at the edge. ``shift``, from -1 to 1, moves a series aside from others at a name.
+        """
+        x, values, errors = self._at(shift), values[self._order], errors[self._order]
+        colour, finite = style["color"], abs(values) < _LARGEST
+        for far, edge, marker in ((values >= _LARGEST, 1, "^"), (values <= -_LARGEST, 0, "v")):
+            if far.any():
+                place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "scaley": False}
+                axes.plot(x[far], [edge] * far.sum(), marker, color=colour, markerfacecolor="white", ms=5, **place)
+        drawn = ~np.isnan(values)
+        x, y, errors = x[drawn], np.where(finite, values, np.nan)[drawn], np.where(errors < _LARGEST, errors, 0)[drawn]
+        if finite.sum() > _BARS:
+            axes.fill_between(x, y - errors, y + errors, color=colour, alpha=0.25, linewidth=0)
+            axes.plot(x, y, color=colour, linewidth=0.9)
+        elif finite.any():
+            line = "-" if joined and self.numeric else ""
+            axes.errorbar(x, y, errors, linestyle=line, **{"markersize": 3.5, "linewidth": 1.0} | style)
+
+    def known(self, axes: Axes, values: np.ndarray, shift: float, **style: Any) -> bool:
+        """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none."""
+        x, y = self._at(shift), np.where(abs(values) < _LARGEST, values, np.nan)[self._order]
+        there = np.pad(~np.isnan(y), 1)
+        alone = there[1:-1] & ~(self.numeric & (there[:-2] | there[2:]))
+        if (there[1:-1] & ~alone).any():
+            axes.plot(x, y, **style)
+        if alone.any() and self.numeric:
+            axes.plot(x[alone], y[alone], "_", color=style["color"], markersize=12)
+        elif alone.any():
+            axes.hlines(y[alone], x[alone] - 0.14, x[alone] + 0.14, **style | {"linestyle": [style["linestyle"]]})
+        return bool(there.any())
+
+    def _at(self, shift: float) -> np.ndarray:
+        return self.places[self._order] + (0 if self.numeric else 0.28 * shift)
+
+
+def shifts(count: int) -> np.ndarray:
+    return np.linspace(-1, 1, count) * min(1, (count - 1) / 2)
+
+
+def log_spaced(values: np.ndarray) -> bool:
+    """Whether values that span a wide range are spread more evenly by their logarithms. One of them may be 0."""
+    positive = np.sort(values[values > 0])
+    if values.min() < 0 or len(positive) < 3 or positive[-1] < 15 * positive[0]:
+        return False
+    logs = np.log(positive)
+    return bool(np.diff(logs).max() / np.ptp(logs) < np.diff(positive).max() / np.ptp(positive))

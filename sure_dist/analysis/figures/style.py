@@ -1,0 +1,91 @@
+"""The look that all figures share. Nothing here touches matplotlib's global state."""
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
+
+from sure_dist.analysis.results import printable
+
+# Okabe and Ito's palette for the colour-blind, with grey in place of its yellow.
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY, BLACK, GREY = "#E69F00", "#56B4E9", "#000000", "#999999"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK, GREY)
+MARKERS = "os^DvPX*"
+"""Each colour has a marker of its own, for print in grey."""
+
+EXACT: dict[str, Any] = {"linestyle": (0, (4, 1.5)), "linewidth": 1.0}
+BOUND: dict[str, Any] = {"linestyle": (0, (1, 1.5)), "linewidth": 1.2}
+
+SIZE = 9
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A figure with its words. ``part`` says which cells it shows, if not all."""
+
+    name: str
+    title: str
+    caption: str
+    part: str
+    figure: Figure
+
+
+def text(words: str, most: int = 48) -> str:
+    """Users' words as matplotlib will print them: never as mathematics, and short enough to fit."""
+    words = printable(words)
+    return (words if len(words) <= most else f"{words[: most // 2]}…{words[1 - most // 2 :]}").replace("$", r"\$")
+
+
+def grid(rows: int, columns: int, **sharing: Any) -> tuple[Figure, np.ndarray]:
+    width, height = {1: (5.2, 3.2), 2: (3.5, 2.5)}.get(columns, (2.85, 2.15))
+    figure = Figure(figsize=(columns * width + 0.3, rows * height + 0.75), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for axes in panels.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[["left", "bottom"]].set_linewidth(0.6)
+        axes.tick_params(labelsize=SIZE - 1, width=0.6, length=2.5)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter(ScalarFormatter(useOffset=False, useMathText=True))
+            axis.get_offset_text().set_fontsize(SIZE - 1)
+    return figure, panels
+
+
+def set_title(axes: Axes, lines: list[str]) -> None:
+    axes.set_title("\n".join(textwrap.wrap(", ".join(lines), 38)), fontsize=SIZE)
+
+
+def set_log(axes: Axes, which: str, values: np.ndarray) -> None:
+    """A logarithmic scale for ``values``. If they include 0, it is linear from there to the least of the others."""
+    positive, axis = values[values > 0], getattr(axes, f"{which}axis")
+    set_scale = getattr(axes, f"set_{which}scale")
+    if len(positive) < len(values):
+        set_scale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.6)
+        axis.get_major_locator().set_params(numticks=6)
+    else:
+        set_scale("log")
+        narrow = positive.max() < 100 * positive.min()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=12 if narrow else 7))
+    if positive.min() >= 1e-3 and positive.max() < 1e5:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def key(colour: str = BLACK, **style: Any) -> Line2D:
+    """A legend's sample of a line or a marker."""
+    return Line2D([], [], color=colour, **{"markersize": 4, "linewidth": 1.0} | style)
+
+
+def legend_below(figure: Figure, keys: Mapping[str, Any]) -> None:
+    if keys:
+        each = 0.6 + 0.07 * max(map(len, keys))
+        lines = -(-len(keys) // max(1, int(figure.get_figwidth() / each)))
+        columns = -(-len(keys) // lines)
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=SIZE)

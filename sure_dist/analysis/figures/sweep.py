@@ -1,0 +1,118 @@
+"""One quantity against any sweep."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from sure_dist.analysis.figures.marks import Across, shifts
+from sure_dist.analysis.figures.roles import MAX_PANELS, Roles, assign, describe
+from sure_dist.analysis.figures.style import (
+    BOUND,
+    COLOURS,
+    EXACT,
+    GREY,
+    MARKERS,
+    SIZE,
+    Sheet,
+    grid,
+    key,
+    legend_below,
+    set_log,
+    set_title,
+    text,
+)
+from sure_dist.analysis.results import axes_of, short_labels
+from sure_dist.analysis.summary import statistic
+
+_LOG_RANGE = 300
+
+
+def sweep_sheet(
+    summary: xr.Dataset,
+    quantity: str,
+    *,
+    x: str | None = None,
+    colour: str | None = None,
+    label: str | None = None,
+    most_panels: int = MAX_PANELS,
+) -> Sheet:
+    """``summary`` may also be a comparison or quantiles."""
+    has_values = statistic(summary, quantity, "count") > 0
+    roles = assign(summary, has_values, x=x, colour=colour, most_panels=most_panels)
+    return draw(summary, quantity, roles, label)
+
+
+def draw(summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = None) -> Sheet:
+    across = Across(summary, roles)
+    values, errors, exact, bound = (statistic(summary, quantity, name) for name in ("estimate", "se", "exact", "bound"))
+    series = [{roles.colour: position} for position in roles.kept[roles.colour]] if roles.colour else [{}]
+    indices = [[roles.index(panel | one) for one in series] for panel in roles.panels]
+    shown = np.array([[np.ravel(values[index]) for index in row] for row in indices])
+    finite = shown[np.isfinite(shown)]
+    log = len(finite) > 2 and 0 < _LOG_RANGE * finite.min() < finite.max()
+
+    figure, panels = grid(roles.rows, roles.columns, sharex=True, sharey=log or _comparable(shown))
+    lines: dict[str, Any] = {}
+    for number, (axes, panel) in enumerate(zip(panels.flat, roles.panels, strict=False)):
+        if "versus" in summary.attrs and not log:
+            axes.axhline(0, color=GREY, linewidth=0.6)
+        for index, shift, shade, marker in zip(indices[number], shifts(len(series)), COLOURS, MARKERS, strict=False):
+            for name, known, style in (("exact", exact, EXACT), ("upper bound", bound, BOUND)):
+                if across.known(axes, np.ravel(known[index]), shift, color=shade, **style):
+                    lines[name] = key(**style)
+            joined = bool(np.isnan(exact[index]).all())
+            across.estimates(
+                axes, np.ravel(values[index]), np.ravel(errors[index]), shift, joined, color=shade, marker=marker
+            )
+        set_title(axes, [text(words) for words in describe(summary, panel)])
+        across.prepare(axes, labelled=number + roles.columns >= len(roles.panels))
+    for axes in panels.flat[len(roles.panels) :]:
+        axes.remove()
+    if log:
+        set_log(panels[0, 0], "y", finite)
+    if roles.rows == 1:
+        panels[0, 0].set_ylabel(text(label or _label(summary, quantity), 64), fontsize=SIZE)
+    else:
+        figure.supylabel(text(label or _label(summary, quantity), 64), fontsize=SIZE)
+    if np.isinf(shown).any():
+        lines["infinite"] = key(marker="^", linestyle="", markerfacecolor="white", markersize=5)
+    names = [text(describe(summary, one)[0]) for one in series if one]
+    keys = {
+        name: key(shade, marker=marker, linestyle="")
+        for name, shade, marker in zip(names, COLOURS, MARKERS, strict=False)
+    }
+    legend_below(figure, keys | lines)
+    return Sheet(
+        quantity,
+        _label(summary, quantity),
+        caption(summary, roles, "Bars are ± one standard error."),
+        roles.part,
+        figure,
+    )
+
+
+def caption(summary: xr.Dataset, roles: Roles, *sentences: str) -> str:
+    """``sentences``, then where in the sweep the figure lies."""
+    single = {axis: kept[0] for axis, kept in roles.kept.items() if len(kept) == 1 and f" {axis} = " not in roles.part}
+    single.pop(summary.attrs.get("quantile_axis"), None)
+    where = f"At {', '.join(describe(summary, single))}." if single else ""
+    return " ".join(filter(None, [*sentences, where]))
+
+
+def _label(summary: xr.Dataset, quantity: str) -> str:
+    if "versus" in summary.attrs:
+        return f"{quantity}, less that of {summary.attrs['versus']}"
+    if (axis := summary.attrs.get("quantile_axis")) is None:
+        return quantity
+    levels = short_labels(summary, axis)
+    if axis in axes_of(summary) and len(levels) > 1:
+        return f"quantiles of {quantity}"
+    return f"median of {quantity}" if levels == ["0.5"] else f"{levels[0]} quantile of {quantity}"
+
+
+def _comparable(shown: np.ndarray) -> bool:
+    """Whether one vertical scale for all leaves the typical panel's values a tenth of its height."""
+    finite = [panel[np.isfinite(panel)] for panel in shown]
+    spans = [np.ptp(panel / 4) for panel in finite if len(panel) > 1]
+    return not spans or bool(np.median(spans) >= 0.1 * np.ptp(np.concatenate(finite) / 4))

@@ -1,0 +1,58 @@
+"""Tables for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from sure_dist.analysis.formats.layout import Layout, comparison_text
+from sure_dist.analysis.formats.lines import Lines
+from sure_dist.analysis.results import is_numeric, printable, short_labels
+from sure_dist.analysis.rounding import rounded
+from sure_dist.analysis.summary import estimate_name, present
+
+
+def as_table(summary: xr.Dataset) -> str:
+    """A line for each cell and quantity. Quantities that no cell has are left out, and so are empty columns."""
+    lines = Lines(summary, present(summary) or list(map(str, summary.data_vars)))
+    names = [estimate_name(summary), "se", "exact", "bound", "lower", "upper"]
+    names = names[:2] + [name for name in names[2:] if not np.isnan(lines[name]).all()]
+    texts = list(map(rounded, *(lines[name].tolist() for name in names)))
+    estimates, errors, *others = ([text[i] for text in texts] for i in range(len(names)))
+    numbers = {
+        "difference" if "versus" in summary.attrs else names[0]: [text or "n/a" for text in estimates],
+        "se": errors,
+        "sd": ["" if sd != sd else f"{sd:.3g}" for sd in lines["sd"].tolist()],
+        "count": list(map(str, lines["count"].tolist())) if "count" in lines.statistics else [""] * len(lines),
+        **dict(zip(names[2:], others, strict=True)),
+    }
+    words = {
+        "pairing": [{1: "paired", 0: "unpaired"}.get(paired, "") for paired in lines["paired"].tolist()],
+        "note": lines.notes(),
+    }
+    header = [*lines.axes, "quantity", *numbers, *words]
+    columns = [*lines.labels(partial(short_labels, summary), lines.quantities), *numbers.values(), *words.values()]
+    to_right = [*(is_numeric(summary, axis) for axis in lines.axes), False, *[True] * len(numbers), False, False]
+    return aligned(header, zip(*columns, strict=True), to_right) + _footer(comparison_text(lines))
+
+
+def as_plain(layout: Layout) -> str:
+    return aligned(layout.header, layout.lines, layout.to_right) + _footer(layout.comparison, layout.caption)
+
+
+def aligned(header: Sequence[str], lines: Iterable[Sequence[str]], to_right: Sequence[bool]) -> str:
+    """Columns as wide as they need, never cut or wrapped. Control characters in users' text are spelt out."""
+    padded = []
+    for column, right in zip(zip(header, *lines, strict=True), to_right, strict=True):
+        if any(column[1:]):
+            texts = list(column if "".join(column).isprintable() else map(printable, column))
+            width = max(map(len, texts))
+            texts.insert(1, "-" * width)
+            padded.append([text.rjust(width) for text in texts] if right else [text.ljust(width) for text in texts])
+    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*padded, strict=True))
+
+
+def _footer(*sentences: str) -> str:
+    text = printable(" ".join(filter(None, sentences)))
+    return f"\n{text}\n" if text else ""

@@ -1,0 +1,67 @@
+"""Read results of any size in bounded memory."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import xarray as xr
+
+from sure_dist.analysis.results import axes_of
+from sure_dist.numerics.moments import PIECE
+from sure_dist.store.grid import tile_shape, tiles
+from sure_dist.store.names import DONE, REPLICATION, STATUS
+
+Box: TypeAlias = tuple[slice, ...]
+"""A range on each axis, and last a range of replications."""
+
+Values: TypeAlias = dict[str, np.ndarray]
+Read = TypeVar("Read")
+
+_TILE_VALUES = 2**22
+
+
+class Stream:
+    """The variables of a Dataset and the status of its replications, a box at a time."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        sizes = {name: dataset.sizes[name] for name in (*axes_of(dataset), REPLICATION)}
+        *self.shape, self.length = sizes.values()
+        self._numbers = np.arange(math.prod(self.shape)).reshape(self.shape)
+        variables = {str(name): dataset.variables[name] for name in dataset.data_vars}
+        variables[STATUS] = dataset.variables.get(STATUS, xr.Variable((), np.int8(DONE)))
+        self._variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
+
+    def boxes(self) -> Iterable[Box]:
+        """Boxes that cover everything. They cut the replications at multiples of ``PIECE``, and in order."""
+        room = _TILE_VALUES // max(1, len(self._variables) - 1)
+        run = max(1, min(self.length, max(1, room // PIECE) * PIECE))
+        return tiles([*self.shape, self.length], (*tile_shape(self.shape, max(1, room // run)), run))
+
+    def cells(self, box: Box) -> np.ndarray:
+        """The flat numbers of the cells in ``box``."""
+        return np.ravel(self._numbers[box[:-1]])
+
+    def read(self, box: Box) -> Values:
+        """Arrays of the shape of ``box``: ``STATUS``, and each variable as floats."""
+        part = xr.Dataset({name: variable[box] for name, variable in self._variables.items()})
+        found = part.compute(scheduler="threads").variables
+        return {name: np.asarray(found[name].values, None if name == STATUS else float) for name in self._variables}
+
+    def ahead(self, read: Callable[[Box], Read]) -> Iterator[tuple[np.ndarray, Read]]:
+        """Each box's cells and what ``read`` gives for it. The next box is read while the caller works on this one."""
+        with ThreadPoolExecutor(1) as pool:
+            waiting = []
+            for box in self.boxes():
+                waiting.append((self.cells(box), pool.submit(read, box)))
+                if len(waiting) > 1:
+                    yield waiting[0][0], waiting.pop(0)[1].result()
+            yield from ((cells, future.result()) for cells, future in waiting)
+
+
+def pieces(dataset: xr.Dataset) -> Iterator[tuple[np.ndarray, Values]]:
+    """Flat cell numbers, and ``STATUS`` and each variable as cells × some replications."""
+    stream = Stream(dataset)
+    for cells, values in stream.ahead(stream.read):
+        yield cells, {name: array.reshape(len(cells), -1) for name, array in values.items()}
