@@ -44,7 +44,7 @@ def grid_search(grid, family, y):
 
 
 def by_hand(search, family, mean, replications):
-    """The losses and edf, in batches that fit the cache. The oracle's s is taken as known, and there is no Stein term."""
+    """The losses and edf, in batches that fit the cache, with the oracle's s given and no Stein term."""
     found = []
     rng, size = np.random.default_rng(0), max(4, 2**15 // len(mean))
     for start in range(0, replications, size):

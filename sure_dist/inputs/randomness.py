@@ -33,9 +33,3 @@ def names_other_generators(tree: ast.Module) -> bool:
         if isinstance(node, ast.Call) and "random" in path[:-1]:
             return True
     return bool({"random", "secrets"} & imported_modules(tree))
-
-
-def seeds_a_generator(tree: ast.Module) -> bool:
-    """Whether the source calls something like ``np.random.seed``."""
-    calls = (ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return any(call.rpartition(".")[2] == "seed" for call in calls)

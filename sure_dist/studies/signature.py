@@ -59,11 +59,12 @@ class Signature:
 
     def keywords(self, cell: Cell) -> Callable[[], dict[str, Any]]:
         """What to pass in each call. Mutable values are copied, so that no call can change them for the next."""
-        values = {name: a.default for name, a in self.arguments.items() if isinstance(a.default, _MUTABLE)}
+        defaults = {name: argument.default for name, argument in self.arguments.items()}
+        values: dict[str, Any] = {name: value for name, value in defaults.items() if isinstance(value, _MUTABLE)}
         for name, value in cell.items():
             if value is not None:
-                default = self.arguments[name].default if name in self.arguments else None
-                values[name] = tuple(value) if isinstance(default, tuple) and isinstance(value, list) else value
+                as_tuple = isinstance(defaults.get(name), tuple) and isinstance(value, list)
+                values[name] = tuple(value) if as_tuple else value
         if self.batch is not None:
             values["batch"] = self.batch
         copiers = {name: _copier(value) for name, value in values.items() if isinstance(value, (*_MUTABLE, tuple))}

@@ -80,13 +80,15 @@ class Calls:
 
     def __call__(self, start: int, stop: int) -> Block:
         """Where there are signs of another generator, a few replications are computed twice, and must agree."""
-        with self.study.turn:
-            states = global_states()
-            block = self.compute(start, stop)
-            if self._repeated < _MAX_REPEATED and (self.study.suspect or disturbed(states)):
-                count = min(stop - start, max(self.study.grain, min((stop - start) // 16 + 1, _MAX_REPEATED)))
-                self._repeated += count
-                self.repeat(block, start, count)
+        states, began = global_states(), time.perf_counter()
+        block = self.compute(start, stop)
+        ended, study = time.perf_counter(), self.study
+        study.spare_seconds += _SHARE_FOR_REPEATS * (ended - began)
+        if self._repeated < _MAX_REPEATED and study.spare_seconds > 0 and (study.suspect or disturbed(states)):
+            count = min(stop - start, max(study.grain, _MAX_REPEATED // 4))
+            self.repeat(block, start, count)
+            self._repeated += count
+            study.spare_seconds -= time.perf_counter() - ended
         return block
 
     def repeat(self, block: Block, start: int, count: int) -> None:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,11 @@ def test_the_command(monkeypatch, arguments, code, text):
     monkeypatch.chdir(ROOT / "jobs")
     result = CliRunner().invoke(command, arguments)
     assert (result.exit_code, text in result.stdout) == (code, True), result.output
+
+
+def test_the_examples_in_the_manual_pass(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/your-own-code.md").read_text(), re.DOTALL)
+    for block, name in zip(blocks[:3], ["MyRidge", "simulate", "simulate"], strict=True):
+        (tmp_path / "mine.py").write_text(block)
+        report = check(f"{tmp_path}/mine.py:{name}", {"n": 20})
+        assert report.passed, str(report)

@@ -82,9 +82,15 @@ class UserFamily(Family):
         contract.batch_equals_rows(name, y, rules)
         if self.linear:
             contract.linear(name, y, rules)
-        if self.code.flag("smooth") and (plan is None or plan.jumps):
-            reason = "it has a grid, not an s_range" if plan is None else "its estimate or df jumps as s changes"
-            raise Breach(Promise.SMOOTH, f"{name} says smooth = True, but {reason}. Remove that line.")
+        if self.code.flag("smooth") and plan is None:
+            raise Breach(Promise.SMOOTH, f"{name} says smooth = True, but it has a grid. Remove that, or give s_range.")
+        if self.code.flag("smooth") and plan and plan.jump is not None:
+            raise Breach(
+                Promise.SMOOTH,
+                f"{name} says smooth = True, but its estimate or df jumps as s changes, as at s = "
+                f"{domain.tuning(np.array(plan.jump)):.3g}. Remove that line. If the cause is rounding, as in a "
+                "nearly singular matrix, keep s_range away from there.",
+            )
         return domain
 
     def twin(self) -> Grid | Range:
@@ -125,7 +131,7 @@ class UserFamily(Family):
         if isinstance(domain, Grid):
             return np.array([np.argmin([risk(index) for index in range(len(domain.values))])], dtype=float)
         assert plan is not None
-        found = minimise(criterion, 1, Plan(plan.knots, monotone=False, jumps=False), self.problem.n)[0]
+        found = minimise(criterion, 1, Plan(plan.knots, monotone=False), self.problem.n)[0]
         # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
         return np.array([min((-math.inf, math.inf, found), key=risk)])
 

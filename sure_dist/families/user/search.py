@@ -22,11 +22,14 @@ _FURTHEST = 650.0  # exp overflows soon after.
 
 
 class Plan(NamedTuple):
-    """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a continuous criterion."""
+    """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a continuous criterion.
+
+    ``jump`` is a position at which the criterion was seen to jump, if there is any.
+    """
 
     knots: Array
     monotone: bool
-    jumps: bool
+    jump: float | None = None
 
 
 def midpoints(low: Array, high: Array) -> Array:
@@ -39,12 +42,12 @@ def midpoints(low: Array, high: Array) -> Array:
 
 def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
     """The position of the least value for each of ``count`` rows of length ``n``; the lowest one, in a tie."""
-    if plan.jumps and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
+    if plan.jump is not None and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
         plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
     table = parts[:, 0] + parts[:, 1]
     best = _Best(table.min(axis=0), knots[table.argmin(axis=0)])
-    if plan.jumps:
+    if plan.jump is not None:
         _branch_and_bound(criterion, knots, parts, best, plan.monotone, n)
         return best.position
 

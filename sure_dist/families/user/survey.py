@@ -9,7 +9,7 @@ import numpy as np
 from sure_dist.families.user.code import Values, chunks
 from sure_dist.families.user.domain import Range
 from sure_dist.families.user.search import Plan, midpoints
-from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.arrays import Array, Integers
 
 _STEP = 0.5  # How far the family moves between two knots, in the measure of `_Walk.length`.
 _MAX_KNOTS = 500
@@ -32,7 +32,7 @@ def survey(domain: Range, y: Array) -> Plan:
     """The plan for data like the rows of ``y``."""
     positions, lengths, train, df = _Walk(domain, y).trace()
     knots = _knots(positions, lengths)
-    return Plan(knots, monotone=_monotone(train) and _monotone(df), jumps=_has_jumps(domain, y[:4], knots))
+    return Plan(knots, monotone=_monotone(train) and _monotone(df), jump=_find_jump(domain, y[:4], knots))
 
 
 class _Walk:
@@ -94,10 +94,10 @@ def _monotone(table: Array) -> bool:
     return not ((steps > rounding).any(axis=0) & (steps < -rounding).any(axis=0)).any()
 
 
-def _has_jumps(domain: Range, y: Array, knots: Array) -> bool:
+def _find_jump(domain: Range, y: Array, knots: Array) -> float | None:
     """Halve each interval towards its greater change in df or fit. Only a jump survives that."""
 
-    def measure(rows: Array, positions: Array) -> Array:
+    def measure(rows: Integers, positions: Array) -> Array:
         out = np.empty((len(rows), 2))
         for part in chunks(len(rows), y.shape[1]):
             _, df, train = domain.code.tolerant(y[rows[part]], domain.argument(positions[part], len(rows[part])))
@@ -115,4 +115,4 @@ def _has_jumps(domain: Range, y: Array, knots: Array) -> bool:
         lower = np.abs(at_middle - at_low).sum(axis=1) > np.abs(at_high - at_middle).sum(axis=1)
         high[lower], at_high[lower] = middle[lower], at_middle[lower]
         low[~lower], at_low[~lower] = middle[~lower], at_middle[~lower]
-    return bool((high - low < 1e-6).any())
+    return max(high[high - low < 1e-6], default=None)

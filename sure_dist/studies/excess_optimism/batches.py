@@ -25,7 +25,8 @@ class Batches:
 
     def __init__(self, set_up: Callable[[], Replications], n: int, draws: int) -> None:
         self.size = max(1, min(rows_together(n) // max(1, draws), _MAX_BATCH))
-        self._outcome = lru_cache(maxsize=2)(self._attempt)  # The next task may begin in the same batch.
+        # The next call may begin in the same batch, and then needs the same chain of halves.
+        self._outcome = lru_cache(maxsize=2 * self.size.bit_length())(self._attempt)
         self.replications: Replications | CodeFailure
         try:
             self.replications = set_up()
