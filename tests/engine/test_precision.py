@@ -8,25 +8,29 @@ from sure_dist.engine import sizing
 from tests.stores import assert_same_values, contents, run, small_job, stored_replications
 
 CHECKPOINTS = [100, 150, 225, 338, 507, 761, 1142, 1500]
+TARGET = 0.1
 
 
 def precise_job(**sweep):
     sweep = {"family": "shrinkage", "n": [1, 3, 10, 400], "bootstrap_draws": 0} | sweep
-    return small_job(1500, **sweep) | {"precision": {"loss": 0.15}, "min_replications": 100}
+    return small_job(1500, **sweep) | {"precision": {"loss": TARGET}, "min_replications": 100}
 
 
 def test_each_cell_stops_at_the_first_checkpoint_that_is_precise_enough(client, tmp_path, monkeypatch):
     results = run(precise_job(), tmp_path / "precise", client)
     full = run(precise_job() | {"precision": {}}, tmp_path / "full", client)
     counts = results["loss"].count("replication").values.tolist()
+    capped = 0
     for values, found, count in zip(full["loss"].values, results["loss"].values, counts, strict=True):
-        precise = [k for k in CHECKPOINTS if values[:k].std(ddof=1) / np.sqrt(k) <= 0.15]
+        precise = [k for k in CHECKPOINTS if values[:k].std(ddof=1) / np.sqrt(k) <= TARGET]
         assert count == min(precise, default=1500)
+        capped += not precise
         np.testing.assert_array_equal(found[:count], values[:count])
     assert len(set(counts)) > 2
+    assert capped
     assert stored_replications(tmp_path / "precise") == sum(counts)
     status = sure_dist.status(tmp_path / "precise")
-    assert (status.state, status.done, status.imprecise_cells) == ("complete", sum(counts), 1)
+    assert (status.state, status.done, status.imprecise_cells) == ("complete", sum(counts), capped)
 
     before = contents(tmp_path / "precise")
     assert_same_values(run(precise_job(), tmp_path / "precise", "not a client"), results)
