@@ -2,9 +2,8 @@
 
 import inspect
 import numbers
-import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,7 @@ from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import advice
 from sure_dist.inputs.plugins import RAISING, USER_ERRORS, error_line, load_plugin, user_traceback
 from sure_dist.inputs.promises import Breach, Promise
-from sure_dist.inputs.randomness import (
-    OTHER_GENERATORS,
-    disturbed,
-    global_states,
-    names_other_generators,
-    seeds_a_generator,
-)
+from sure_dist.inputs.randomness import OTHER_GENERATORS, disturbed, global_states, names_other_generators
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.generators import Generators
 from sure_dist.numerics.keys import stream_key
@@ -32,7 +25,7 @@ USE_RNG = f"Draw every random number from rng (in SciPy, random_state=rng), not 
 
 _SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 _MAX_REPEATED = 64
-_GLOBAL_GENERATORS = threading.Lock()  # Code that seeds them is repeatable only while no other thread draws.
+_SHARE_FOR_REPEATS = 0.02
 
 
 class UserStudy(Study):
@@ -53,7 +46,7 @@ class UserStudy(Study):
                     f"methods lists {method!r}, which {name} does not take. {advice(method, self.parameters)}"
                 )
         self.suspect = names_other_generators(self.plugin.tree)
-        self.turn = _GLOBAL_GENERATORS if seeds_a_generator(self.plugin.tree) else nullcontext()
+        self.spare_seconds = 0.5  # For computing replications again. More is earned as the job runs.
 
     def parameter(self, name: str) -> Parameter | None:
         if name not in self._declared:
