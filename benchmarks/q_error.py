@@ -17,6 +17,7 @@ CASES = [
     ("bernoulli", "deviance", 30_000, 10, "strong_sparsity", 160, 0),
     ("bernoulli", "squared", 200, 8, "constant", 20, 200),
     ("bernoulli", "zero_one", 1000, 10, "strong_sparsity", 4, 200),
+    ("bernoulli", "squared", 20_000, 14, "weak_sparsity", 64, 0),
     ("poisson", "deviance", 50, 3, "constant", 100, 200),
     ("poisson", "deviance", 3200, 5, "zero", 8, 100),
     ("poisson", "squared", 1500, 30, "weak_sparsity", 1, 200),

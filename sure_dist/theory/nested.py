@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from sure_dist.errors import InputError
-from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.theory.arguments import count, numbers, vector
 from sure_dist.theory.chi_square import density, distribution
 from sure_dist.theory.means import Means
@@ -44,7 +44,7 @@ def two_models_edf(means: ArrayLike) -> float:
     of mean u that is √2·[φ(√2 - u) + φ(√2 + u)] (Remark 10).
     """
     means = vector("means", means)
-    return float(_jump(np.array([len(means)]), np.array([means @ means]))[0])
+    return float(_jump(np.array([float(len(means))]), np.array([means @ means]))[0])
 
 
 def nested_null_means(p: int) -> Means:
@@ -97,7 +97,7 @@ def nested_pair_bound(means: ArrayLike, sizes: ArrayLike | None = None) -> float
     return float((beats_smallest[smaller] * beats_largest[larger]) @ jumps)
 
 
-def _blocks(means: Array, ranks: Array) -> Array:
+def _blocks(means: Array, ranks: Integers) -> Array:
     """The sum of the squared means that each model adds to the one before."""
     if len(ranks) > MAX_MODELS:
         raise InputError(
@@ -107,12 +107,12 @@ def _blocks(means: Array, ranks: Array) -> Array:
     return np.add.reduceat(means[: ranks[-1]] ** 2, ranks[:-1])
 
 
-def _jumps(energies: Array, ranks: Array) -> tuple[Array, Array, Array]:
+def _jumps(energies: Array, ranks: Integers) -> tuple[Integers, Integers, Array]:
     """The positions of the two models of each pair, and the edf of that pair alone."""
     smaller, last = np.triu_indices(len(energies))
     # Each run is summed from its own start, so that one huge mean does not swallow the small ones after it.
     runs = np.cumsum(np.triu(np.broadcast_to(energies, (len(energies),) * 2)), axis=1)
-    return smaller, last + 1, _jump(ranks[last + 1] - ranks[smaller], runs[smaller, last])
+    return smaller, last + 1, _jump((ranks[last + 1] - ranks[smaller]).astype(float), runs[smaller, last])
 
 
 def _jump(gap: Array, energy: Array) -> Array:

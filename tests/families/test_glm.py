@@ -105,7 +105,7 @@ def problem(distribution, n, p, amplitude, rows, intercept=0.0):
 @pytest.mark.parametrize("distribution", ["bernoulli", "poisson"])
 @pytest.mark.parametrize(
     ("n", "p", "amplitude", "intercept"),
-    [(9, 5, 1, -1), (6, 2, 0, -2), (23, 4, 3, 0), (50, 3, 0, 0), (301, 9, 1, 0), (1002, 2, 2, 1)],
+    [(9, 5, 1, -1), (6, 2, 0, -2), (23, 4, 3, 0), (23, 20, 3, 0), (50, 3, 0, 0), (301, 9, 1, 0), (1002, 2, 2, 1)],
 )
 def test_the_choice_is_that_of_plain_fits(distribution, n, p, amplitude, intercept):
     x, truth, y = problem(distribution, n, p, amplitude, WIDTH, intercept)
@@ -130,7 +130,7 @@ def test_the_choice_is_that_of_plain_fits(distribution, n, p, amplitude, interce
 
 
 @pytest.mark.parametrize(("distribution", "measure"), PAIRS)
-@pytest.mark.parametrize(("n", "p"), [(12, 4), (45, 6), (700, 3)])
+@pytest.mark.parametrize(("n", "p"), [(12, 4), (24, 20), (45, 6), (700, 3)])
 def test_a_data_set_does_not_feel_its_neighbours(distribution, measure, n, p):
     x, truth, y = problem(distribution, n, p, 2, 8 * WIDTH)
     y[0], y[1] = 0, 1

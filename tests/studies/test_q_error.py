@@ -108,7 +108,10 @@ def test_methods_share_their_data_and_seeds_do_not():
 def test_every_fit_converges_on_hard_problems(distribution):
     rng = np.random.default_rng(0)
     for _ in range(40):
-        p, amplitude = int(rng.integers(1, 16)), rng.choice([0, 1, 2.5] if distribution == "poisson" else [0, 3, 100])
+        p, amplitude = (
+            int(rng.choice([1, 3, 8, 20, 40])),
+            rng.choice([0, 1, 2.5] if distribution == "poisson" else [0, 3, 100]),
+        )
         given = {"n": p + int(rng.choice([2, 5, 20, 80])), "p": p, "amplitude": float(amplitude)}
         values = run(32, distribution, measure="squared", signal="weak_sparsity", bootstrap_draws=16, **given)
         assert np.isfinite(list(values.values())).all()

@@ -11,7 +11,8 @@ TILE = 4
 """Sums are taken this many at a time. Tables and vectors have spare room for the overrun."""
 
 _PANEL = 128  # Observations that stay in the first-level cache.
-_LEAST_PIVOT = 1e-13
+_STREAMS = 24  # Rows of a table that the processor can fetch ahead at once.
+_RIDGE = 1e-12
 
 
 def tables(x: Array) -> tuple[Array, Array]:
@@ -70,18 +71,22 @@ def project(table: Array, first: int, last: int, weights: Array, n: int, out: Ar
 def combine(table: Array, count: int, coefficients: Array, n: int, out: Array) -> Lanes:
     """out[i] = Σ_j table[j, i]·coefficients[j], over j < count. Returns the largest absolute value."""
     largest = splat(0.0)
-    for i in range(0, n, TILE):
-        a = b = c = d = splat(0.0)
-        i0, i1, i2, i3 = np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
-        for at in range(count):
-            coefficient, j = get(coefficients, at), np.uint64(at)
-            a, b = fma(table[j, i0], coefficient, a), fma(table[j, i1], coefficient, b)
-            c, d = fma(table[j, i2], coefficient, c), fma(table[j, i3], coefficient, d)
-        put(out, i, a)
-        put(out, i + 1, b)
-        put(out, i + 2, c)
-        put(out, i + 3, d)
-        largest = maximum(largest, maximum(maximum(abs(a), abs(b)), maximum(abs(c), abs(d))))
+    for first in range(0, count, _STREAMS):
+        largest = splat(0.0)
+        for i in range(0, n, TILE):
+            a = b = c = d = splat(0.0)
+            if first:
+                a, b, c, d = get(out, i), get(out, i + 1), get(out, i + 2), get(out, i + 3)
+            i0, i1, i2, i3 = np.uint64(i), np.uint64(i + 1), np.uint64(i + 2), np.uint64(i + 3)
+            for at in range(first, min(first + _STREAMS, count)):
+                coefficient, j = get(coefficients, at), np.uint64(at)
+                a, b = fma(table[j, i0], coefficient, a), fma(table[j, i1], coefficient, b)
+                c, d = fma(table[j, i2], coefficient, c), fma(table[j, i3], coefficient, d)
+            put(out, i, a)
+            put(out, i + 1, b)
+            put(out, i + 2, c)
+            put(out, i + 3, d)
+            largest = maximum(largest, maximum(maximum(abs(a), abs(b)), maximum(abs(c), abs(d))))
     return largest
 
 
@@ -89,11 +94,12 @@ def combine(table: Array, count: int, coefficients: Array, n: int, out: Array) -
 def factorise(matrix: Array, first: int, last: int) -> None:
     """Turn rows ``first`` to ``last - 1`` into those of the Cholesky factor, with reciprocals on the diagonal.
 
-    Separated data drive the matrix towards singularity, so a pivot is never allowed to sink into rounding error.
+    Separated data drive the matrix towards singularity, so a ridge just above rounding error is added to it.
     """
     for row in range(first, last):
         start = triangle(row)
-        pivot = diagonal = get(matrix, start + row)
+        ridge = fma(get(matrix, start + row), _RIDGE, _RIDGE**2)
+        pivot = get(matrix, start + row) + ridge
         for column in range(row):
             value, other = get(matrix, start + column), triangle(column)
             for k in range(column):
@@ -101,17 +107,20 @@ def factorise(matrix: Array, first: int, last: int) -> None:
             value = value * get(matrix, other + column)
             put(matrix, start + column, value)
             pivot = fma(-value, value, pivot)
-        put(matrix, start + row, 1.0 / sqrt(maximum(pivot, fma(diagonal, _LEAST_PIVOT, 1e-100))))
+        put(matrix, start + row, 1.0 / sqrt(maximum(pivot, ridge)))
 
 
 @inline
-def solve(factor: Array, size: int, vector: Array) -> None:
-    """Replace ``vector`` by (LLᵀ)⁻¹·vector."""
+def solve(factor: Array, size: int, vector: Array) -> Lanes:
+    """Replace ``vector`` by (LLᵀ)⁻¹·vector, and return the inner product of the two."""
+    product = splat(0.0)
     for row in range(size):
         value, start = get(vector, row), triangle(row)
         for k in range(row):
             value = fma(-get(factor, start + k), get(vector, k), value)
-        put(vector, row, value * get(factor, start + row))
+        value = value * get(factor, start + row)
+        put(vector, row, value)
+        product = fma(value, value, product)
     for back in range(size):
         row = size - 1 - back
         start = triangle(row)
@@ -119,6 +128,7 @@ def solve(factor: Array, size: int, vector: Array) -> None:
         put(vector, row, value)
         for k in range(row):
             put(vector, k, fma(-get(factor, start + k), value, get(vector, k)))
+    return product
 
 
 @inline

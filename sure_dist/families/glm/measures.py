@@ -31,7 +31,7 @@ def error(measure: int, y: Array, predictors: Array, residuals: Array, loss: Lan
 
 
 @inline
-def optimism(measure: int, y: Array, predictors: Array, residuals: Array, centre: Array, means: Array) -> Lanes:
+def optimism(poisson: bool, measure: int, y: Array, predictors: Array, centre: Array, means: Array) -> Lanes:
     """2·Σ (η̂_i - η_i)(y_i - θ_i), whose mean is the optimism when y has the ``means`` θ.
 
     η̂ = -q′(θ̂)/2, and η is the same at the linear predictors ``centre``. It is constant, so it changes no mean, and it
@@ -43,7 +43,8 @@ def optimism(measure: int, y: Array, predictors: Array, residuals: Array, centre
         if measure == DEVIANCE:
             shift = get(predictors, i) - centre[i]
         elif measure == SQUARED:
-            shift = noise - get(residuals, i)
+            odds = exp(get(predictors, i))
+            shift = (odds if poisson else odds / (1.0 + odds)) - means[i]
         else:
             shift = select(get(predictors, i) > 0.0, 1.0, 0.0) - (1.0 if centre[i] > 0 else 0.0)
         total = fma(shift, noise, total)

@@ -8,7 +8,7 @@ but the clipped predictors still have a limit, and convergence is judged on thos
 from typing import NamedTuple
 
 from sure_dist.families.glm.algebra import TILE, combine, factorise, get, project, put, solve, triangle, vectors
-from sure_dist.families.glm.responses import CLIP, advance, clip, evaluate, nudge
+from sure_dist.families.glm.responses import CLIP, advance, clip
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline
@@ -33,11 +33,16 @@ class Work(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """Minus the log likelihood, the largest |predictor|, and how far any predictor has moved since the Hessian."""
+    """Minus the log likelihood, the largest |predictor|, and how far any predictor has moved since the Hessian.
+
+    Where ``pending`` is 1, the fit is ``predictors + shifts``. That last step is too short to be worth evaluating, and
+    ``loss`` already allows for it.
+    """
 
     loss: Lanes
     reach: Lanes
     drift: Lanes
+    pending: Lanes
 
 
 def workspace(n: int, size: int) -> Work:
@@ -51,12 +56,17 @@ def start(poisson: bool, y: Array, work: Work) -> Progress:
     n, total = len(y), splat(0.0)
     for i in range(n):
         total = total + get(y, i)
-    rest = splat(float(n)) if poisson else n - total
-    intercept = log(maximum(total, 1e-5) / maximum(rest, 1e-5))
+    events = maximum(total, 1e-5)
+    rest = splat(float(n)) if poisson else maximum(n - total, 1e-5)
+    intercept, mean = log(events / rest), events / (rest if poisson else events + rest)
+    variance = mean if poisson else mean * rest / (events + rest)
     for i in range(n):
         put(work.predictors, i, intercept)
-    loss = evaluate(poisson, y, work.predictors, work.residuals, work.variances)
-    return Progress(loss, abs(intercept), splat(1.0))
+        put(work.residuals, i, get(y, i) - mean)
+        put(work.variances, i, variance)
+        put(work.shifts, i, splat(0.0))
+    loss = n * (mean if poisson else log((events + rest) / rest)) - total * intercept
+    return Progress(loss, abs(intercept), splat(1.0), splat(0.0))
 
 
 @inline
@@ -64,9 +74,9 @@ def add_column(
     poisson: bool, y: Array, columns: Array, products: Array, size: int, work: Work, progress: Progress
 ) -> tuple[Progress, Mask]:
     """Go from the fit with ``size - 1`` coefficients to that with ``size``. Also returns the lanes that gave up."""
-    n, (loss, reach, drift) = len(y), progress
-    last_share = last_length = splat(0.0)
-    active, factored = last_share == 0.0, size - 1
+    n, (loss, reach, drift, _) = len(y), progress
+    pending = gain = splat(0.0)
+    active, factored = pending == 0.0, size - 1
     for step in range(_MAX_STEPS):
         stale = active & (drift > _STALE)
         if any_lane(stale):
@@ -78,12 +88,13 @@ def add_column(
             factorise(work.factor, factored, size)
             factored = size
         project(columns, 0, size, work.residuals, n, work.step)
-        solve(work.factor, size, work.step)
+        decrement = solve(work.factor, size, work.step)
         length = combine(columns, size, work.step, n, work.shifts)
 
         # A lane's last step waits for the other lanes. Once evaluated, its residuals and shifts stay as they are.
-        last = active & (step > 0) & (length * minimum(drift + length, 1.0) <= _TOLERANCE)
-        last_share, last_length = select(last, 1.0, last_share), select(last, length, last_length)
+        last = active & (step > 0) & (reach + length < CLIP) & (length * minimum(drift + length, 1.0) <= _TOLERANCE)
+        pending, gain = select(last, 1.0, pending), select(last, 0.5 * decrement, gain)
+        drift = select(last, drift + length, drift)
         active = active & ~last
         if not any_lane(active):
             break
@@ -95,8 +106,7 @@ def add_column(
         active = active & (change * minimum(drift, 1.0) > _TOLERANCE)
         if not any_lane(active):
             break
-    rise, reach = nudge(poisson, y, work.shifts, last_share, work.predictors, work.residuals, work.variances)
-    return Progress(loss + rise, reach, drift + last_length), active
+    return Progress(loss - gain, reach, drift, pending), active
 
 
 @inline

@@ -35,22 +35,23 @@ def advance(
 ) -> tuple[Lanes, Lanes]:
     """Add ``share`` of the ``shifts`` to the predictors, then ``evaluate``. Also returns the largest |predictor|."""
     loss = reach = splat(0.0)
+    if poisson:
+        for i in range(len(y)):
+            predictor, count = fma(share, get(shifts, i), get(predictors, i)), get(y, i)
+            mean = exp(minimum(predictor, 300.0))
+            put(predictors, i, predictor)
+            put(residuals, i, count - mean)
+            put(variances, i, mean)
+            loss, reach = loss + fma(-count, predictor, mean), maximum(reach, abs(predictor))
+        return loss, reach
     for low in range(0, len(y), _RUN):
         high = min(low + _RUN, len(y))
-        # Short loops let the processor overlap the long chains of operations in the exponential.
+        # Two short loops let the processor overlap more of the long chains of operations than one would.
         for i in range(low, high):
             predictor = fma(share, get(shifts, i), get(predictors, i))
             put(predictors, i, predictor)
-            put(variances, i, minimum(predictor, 300.0) if poisson else -abs(predictor))
+            put(variances, i, exp(-abs(predictor)))
             reach = maximum(reach, abs(predictor))
-        for i in range(low, high):
-            put(variances, i, exp(get(variances, i)))
-        if poisson:
-            for i in range(low, high):
-                count, mean = get(y, i), get(variances, i)
-                put(residuals, i, count - mean)
-                loss = loss + fma(-count, get(predictors, i), mean)
-            continue
         product = splat(1.0)
         for i in range(low, high):
             predictor, odds = get(predictors, i), get(variances, i)
@@ -66,9 +67,8 @@ def advance(
 @inline
 def nudge(
     poisson: bool, y: Array, shifts: Array, share: Lanes, predictors: Array, residuals: Array, variances: Array
-) -> tuple[Lanes, Lanes]:
-    """Follow a very short step by Taylor's series. Returns the change in the loss, and the largest |predictor|."""
-    gain = reach = splat(0.0)
+) -> None:
+    """Follow a very short step from an evaluated fit, by Taylor's series."""
     for i in range(len(y)):
         shift, residual, variance = share * get(shifts, i), get(residuals, i), get(variances, i)
         predictor, rise = get(predictors, i) + shift, variance * shift
@@ -76,14 +76,12 @@ def nudge(
         put(predictors, i, predictor)
         put(residuals, i, fma(-0.5 * shift, bend, residual - rise))
         put(variances, i, variance + bend)
-        gain, reach = fma(shift, fma(rise, -0.5, residual), gain), maximum(reach, abs(predictor))
-    return -gain, reach
 
 
 @kernel
 def response_means(poisson: bool, predictors: Array) -> Array:
     """The inverse link, for rows of linear predictors."""
-    out = np.empty(predictors.shape)
+    out: Array = np.empty_like(predictors)
     for row in range(len(out)):
         for i in range(out.shape[1]):
             out[row, i] = math.exp(predictors[row, i]) if poisson else 1 / (1 + math.exp(-predictors[row, i]))

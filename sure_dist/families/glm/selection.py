@@ -10,11 +10,11 @@ import numpy as np
 from sure_dist.families.glm.algebra import combine, factorise, get, inverse_form, project, put, tables, triangle
 from sure_dist.families.glm.measures import DEVIANCE, MEASURES, error, errors, optimism, optimism_estimate
 from sure_dist.families.glm.newton import Work, add_column, start, workspace
-from sure_dist.families.glm.responses import CLIP, clip, draw, evaluate, response_means
+from sure_dist.families.glm.responses import CLIP, clip, draw, evaluate, nudge, response_means
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, Lanes, Mask, any_lane, select, splat, store
+from sure_dist.numerics.lanes import WIDTH, Lanes, Mask, any_lane, fma, select, splat, store
 
 
 class Centres(NamedTuple):
@@ -90,13 +90,16 @@ def _choose(
         y, best = packs[pack], chosen[pack]
         centre, means = centres.predictors[centres.rows[pack]], centres.means[centres.rows[pack]]
         least = splat(np.inf)
-        size = term = estimate = clipped = fixed_term = fixed_estimate = any_clipped = unconverged = zero
+        size = estimate = clipped = fixed_term = fixed_estimate = any_clipped = unconverged = zero
         progress = start(poisson, y, work)
         for k in range(p + 1):
             if k:
                 progress, gave_up = add_column(poisson, y, columns, products, k + 1, work, progress)
                 unconverged = select(gave_up, 1.0, unconverged)
-            beyond, loss = progress.reach > CLIP, progress.loss
+            beyond, loss, pending = progress.reach > CLIP, progress.loss, progress.pending
+            if k and measure != DEVIANCE:
+                nudge(poisson, y, work.shifts, pending, work.predictors, work.residuals, work.variances)
+                pending = zero
             predictors, residuals, variances = work.predictors, work.residuals, work.variances
             if any_lane(beyond):
                 predictors, residuals, variances = spare.predictors, spare.residuals, spare.variances
@@ -106,18 +109,25 @@ def _choose(
             penalty = _penalty(measure, products, n, k + 1, predictors, variances, spare)
             criterion = error(measure, y, predictors, residuals, loss) + penalty
             better = criterion < least
-            if k == fixed_size or any_lane(better):
-                found = optimism(measure, y, predictors, residuals, centre, means)
-                if k == fixed_size:
-                    fixed_term, fixed_estimate = found, penalty
+            if any_lane(better):
                 least, size = select(better, criterion, least), select(better, float(k), size)
-                term, estimate = select(better, found, term), select(better, penalty, estimate)
-                clipped = select(better, select(beyond, 1.0, 0.0), clipped)
-                for i in range(n):
-                    put(best, i, select(better, get(predictors, i), get(best, i)))
+                estimate, clipped = select(better, penalty, estimate), select(better, select(beyond, 1.0, 0.0), clipped)
+                _keep(n, better, predictors, pending, work.shifts, best)
+            if k == fixed_size:
+                fixed = spare.weights
+                _keep(n, zero == 0.0, predictors, pending, work.shifts, fixed)
+                fixed_term, fixed_estimate = optimism(poisson, measure, y, fixed, centre, means), penalty
+        term = optimism(poisson, measure, y, best, centre, means)
         results = (size, term, estimate, clipped, fixed_term, fixed_estimate, any_clipped, unconverged)
         for row in range(len(results)):
             store(out, row * out.shape[1] + pack * WIDTH, results[row])
+
+
+@inline
+def _keep(n: int, lanes: Mask, predictors: Array, pending: Lanes, shifts: Array, out: Array) -> None:
+    """Copy the fit to ``out`` in some ``lanes``, with any step that is still pending."""
+    for i in range(n):
+        put(out, i, select(lanes, fma(pending, get(shifts, i), get(predictors, i)), get(out, i)))
 
 
 @inline

@@ -115,11 +115,11 @@ def _positive_part(setting: Setting, offset: int) -> Facts:
 
 
 def threshold(setting: Setting) -> Facts:
-    """Soft thresholding and the garrote. The tuned rule has no closed form, but the oracle's risk has, for any noise."""
+    """Soft thresholding and the garrote. Only the oracle's risk is known, and that under any noise."""
     family, noise = cast("SoftThreshold", setting.family), setting.model.noise
     sizes, weights = _condense(np.abs(setting.centre))
     risks = threshold_risk(family.rule, sizes, family.oracle(setting.centre, noise)[0], noise)
-    return Facts({"loss_oracle": risks @ weights})
+    return Facts({"loss_oracle": float(risks @ weights)})
 
 
 def ridge(setting: Setting) -> Facts:

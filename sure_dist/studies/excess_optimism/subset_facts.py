@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from sure_dist import theory
-from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.studies.excess_optimism.facts import Facts, Setting, projections
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def subsets(setting: Setting) -> Facts:
     return found
 
 
-def _ranks_and_changes(setting: Setting, models: list[frozenset[int]], positions: Array) -> tuple[Array, Array]:
+def _ranks_and_changes(setting: Setting, models: list[frozenset[int]], positions: Integers) -> tuple[Integers, Array]:
     """The rank of each model, and the squared distance from its projection of the mean to the next model's."""
     family, centre = cast("Subsets", setting.family), setting.centre
     if family.orthogonal:
@@ -86,8 +86,8 @@ def _ranks_and_changes(setting: Setting, models: list[frozenset[int]], positions
     return ranks, distances
 
 
-def _chain(setting: Setting, found: Facts, ranks: Array, energies: Array) -> None:
-    """Nested models of increasing ``ranks``. ``energies`` is how much more of the mean each fits than the one before."""
+def _chain(setting: Setting, found: Facts, ranks: Integers, energies: Array) -> None:
+    """Nested models of increasing ``ranks``, each of which fits ``energies`` more of the mean than the one before."""
     base, span = int(ranks[0]), int(ranks[-1] - ranks[0])
     bias = found.exact["loss_oracle"] - setting.oracle_fit[1]
     if span == 0:
