@@ -24,7 +24,7 @@ from sure_dist.studies.signature import Signature
 USE_RNG = f"Draw every random number from rng (in SciPy, random_state=rng), not from {OTHER_GENERATORS}."
 
 _SCALARS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
-_MAX_REPEATED = 64
+_MAX_REPEATED = 1024  # In each cell, if time allows: a rare event must differ too.
 _SHARE_FOR_REPEATS = 0.02
 
 

@@ -208,3 +208,13 @@ def test_other_generators_may_be_used_repeatably(value):
 def test_the_example_study_finds_the_exact_coverage(name):
     covered = simulate(10_000, f"my_study.py:{name}", folder=JOBS, n=5, interval="normal")["covered"]
     assert_mean(covered, 1 - 2 * scipy.stats.t.sf(scipy.stats.norm.ppf(0.975), 4), sees=0.02)
+
+
+def test_repeats_stop_when_their_time_is_spent():
+    study = study_of("CALLS = []\ndef f(rng):\n    CALLS.append(np.random.default_rng(0))\n    return {'x': 1}")
+    simulation, calls = study.simulation({}, 0), study.plugin.target.__globals__["CALLS"]
+    simulation(0, 5)
+    assert len(calls) == 10
+    study.spare_seconds = -1
+    simulation(5, 10)
+    assert len(calls) == 15
