@@ -6,6 +6,7 @@ from importlib import import_module
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
+from sure_dist.inputs.plugins import is_plugin
 from sure_dist.studies.base import Study
 
 STUDIES = {
@@ -17,7 +18,7 @@ STUDIES = {
 
 def load_study(name: str, files: Files, methods: Sequence[str] = ()) -> Study:
     """A built-in study, or the user's ``file.py:function``, whose ``methods`` are the parameters that are not data."""
-    if ":" in name or name.endswith(".py"):
+    if is_plugin(name):
         from sure_dist.studies.user import UserStudy
 
         return UserStudy(files, name, methods)

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field
 
 from sure_dist.families.catalogue import FAMILIES
 from sure_dist.inputs.names import choose
+from sure_dist.inputs.plugins import is_plugin
 from sure_dist.studies.parameters import TEXT, Parameter, number, one_of, whole
 from sure_dist.studies.signals import SIGNALS
 
@@ -14,7 +15,7 @@ MAX_DRAWS = 10**6
 
 
 def _family(name: str) -> str:
-    return name if ":" in name or name.endswith(".py") else choose(name, FAMILIES, "family")
+    return name if is_plugin(name) else choose(name, FAMILIES, "family")
 
 
 PARAMETERS = {
