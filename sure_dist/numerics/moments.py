@@ -5,7 +5,7 @@ import numpy as np
 from sure_dist.numerics.arrays import Array, Integers
 
 PIECE = 2**17
-"""Rows are summed in pieces of this length. Feed them cut at its multiples, and even the rounding is always the same."""
+"""Rows are summed in pieces of this length. Cut them at its multiples, and even the rounding is always the same."""
 
 _CACHED = 2**16  # So many values stay in the processor's cache from one pass to the next.
 

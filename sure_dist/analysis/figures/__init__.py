@@ -6,19 +6,17 @@ from collections.abc import Iterator
 import xarray as xr
 from matplotlib.figure import Figure
 
+from sure_dist.analysis.figures.histogram import histogram_sheet
 from sure_dist.analysis.figures.optimism import has_columns, optimism_sheets
 from sure_dist.analysis.figures.roles import MAX_PANELS
 from sure_dist.analysis.figures.style import Sheet, text
 from sure_dist.analysis.figures.sweep import sweep_sheet
 from sure_dist.analysis.quantiles import quantiles
 from sure_dist.analysis.results import Conditions, Results, opened, replications, select
-from sure_dist.analysis.summary import present, summarize, summarized
+from sure_dist.analysis.summary import present, statistic, summarize, summarized
 from sure_dist.errors import InputError
 
-MAX_QUANTITIES = 24
-"""So many quantities get a figure of their own, and they share ``_ALL_PANELS``."""
-
-_ALL_PANELS = 96
+_ALL_PANELS = 120  # Drawing is slow, so the figures of single quantities share these, down to four each.
 _BESIDE_COLUMNS = ("edf", "excess_risk")
 
 
@@ -66,10 +64,12 @@ def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None) 
             yield law_sheet(results, summary)
         yield from risk_sheets(summary)
         names = [name for name in names if name not in ("deleted", "squared_error")]
-    names = names[:MAX_QUANTITIES]
     for name in names:
+        if statistic(summary, name, "count").size == 1:
+            yield histogram_sheet(results, summary, name)
+            continue
         medians = tuning.sel({tuning.attrs["quantile_axis"]: [0.5]}) if tuning and name == "tuning" else None
-        yield sweep_sheet(medians or summary, name, most_panels=min(MAX_PANELS, _ALL_PANELS // len(names)))
+        yield sweep_sheet(medians or summary, name, most_panels=min(MAX_PANELS, max(4, _ALL_PANELS // len(names))))
 
 
 def _noted(sheet: Sheet) -> Figure:

@@ -33,7 +33,8 @@ class Across:
     def prepare(self, axes: Axes, labelled: bool = True) -> None:
         """Call it after drawing."""
         if not self.numeric:
-            slanted = len(self.labels) * max(map(len, self.labels)) > 36
+            inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
+            slanted = len(self.labels) * max(map(len, self.labels)) > 14 * inches
             style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
             axes.set_xticks(self.places, [text(label, 24) for label in self.labels], **style)
             axes.set_xlim(-0.5, len(self.places) - 0.5)
@@ -47,26 +48,31 @@ class Across:
             axes.tick_params("x", labelbottom=True)
 
     def estimates(
-        self, axes: Axes, values: np.ndarray, errors: np.ndarray, shift: float, joined: bool, **style: Any
+        self, axes: Axes, values: np.ndarray, ends: np.ndarray, shift: float, joined: bool, **style: Any
     ) -> None:
-        """Points with bars of ± one standard error, or a line in a band if there are many.
+        """Points with bars between the two rows of ``ends``, or a line in a band if there are many.
 
-        An infinite value is a triangle at the edge. ``shift``, from -1 to 1, moves a series aside from others at a name.
+        An infinite value is a triangle at the edge. ``shift``, from -1 to 1, parts the series that share a name.
         """
-        x, values, errors = self._at(shift), values[self._order], errors[self._order]
+        x, values, ends = self._at(shift), values[self._order], ends[:, self._order]
         colour, finite = style["color"], abs(values) < _LARGEST
-        for far, edge, marker in ((values >= _LARGEST, 1, "^"), (values <= -_LARGEST, 0, "v")):
+        for far, edge, marker in ((values >= _LARGEST, 0.98, "^"), (values <= -_LARGEST, 0.02, "v")):
             if far.any():
                 place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "scaley": False}
                 axes.plot(x[far], [edge] * far.sum(), marker, color=colour, markerfacecolor="white", ms=5, **place)
         drawn = ~np.isnan(values)
-        x, y, errors = x[drawn], np.where(finite, values, np.nan)[drawn], np.where(errors < _LARGEST, errors, 0)[drawn]
+        x, y, ends = x[drawn], np.where(finite, values, np.nan)[drawn], ends[:, drawn]
+        endless = (ends[1] >= _LARGEST) & ~np.isnan(y)
+        for at, height in zip(x[endless][:_BARS], y[endless], strict=False):
+            arrow = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7}
+            axes.annotate("", (at, 1), (at, height), axes.get_xaxis_transform(), "data", arrow)
+        ends = np.where(abs(ends) < _LARGEST, ends, y)
         if finite.sum() > _BARS:
-            axes.fill_between(x, y - errors, y + errors, color=colour, alpha=0.25, linewidth=0)
+            axes.fill_between(x, *ends, color=colour, alpha=0.25, linewidth=0)
             axes.plot(x, y, color=colour, linewidth=0.9)
         elif finite.any():
             line = "-" if joined and self.numeric else ""
-            axes.errorbar(x, y, errors, linestyle=line, **{"markersize": 3.5, "linewidth": 1.0} | style)
+            axes.errorbar(x, y, abs(ends - y), linestyle=line, **{"markersize": 3.5, "linewidth": 1.0} | style)
 
     def known(self, axes: Axes, values: np.ndarray, shift: float, **style: Any) -> bool:
         """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none."""
@@ -78,11 +84,17 @@ class Across:
         if alone.any() and self.numeric:
             axes.plot(x[alone], y[alone], "_", color=style["color"], markersize=12)
         elif alone.any():
-            axes.hlines(y[alone], x[alone] - 0.14, x[alone] + 0.14, **style | {"linestyle": [style["linestyle"]]})
+            axes.hlines(y[alone], x[alone] - 0.1, x[alone] + 0.1, **style | {"linestyle": [style["linestyle"]]})
         return bool(there.any())
 
     def _at(self, shift: float) -> np.ndarray:
         return self.places[self._order] + (0 if self.numeric else 0.28 * shift)
+
+
+def bars(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The two ends of ± one standard error."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array([values - errors, values + errors])
 
 
 def shifts(count: int) -> np.ndarray:

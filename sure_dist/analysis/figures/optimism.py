@@ -1,13 +1,13 @@
 """Figures 2 and 3 of Tibshirani and Rosset, for any sweep of the excess-optimism study."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from sure_dist.analysis.figures.marks import Across, shifts
+from sure_dist.analysis.figures.marks import Across, bars, shifts
 from sure_dist.analysis.figures.roles import assign, axis_across, describe
 from sure_dist.analysis.figures.style import (
     BLACK,
@@ -26,7 +26,7 @@ from sure_dist.analysis.figures.style import (
     text,
 )
 from sure_dist.analysis.figures.sweep import caption
-from sure_dist.analysis.results import axes_of, is_numeric, parameter, short_labels, spread
+from sure_dist.analysis.results import axes_of, is_numeric, parameter, short_labels
 from sure_dist.analysis.summary import present, statistic
 
 
@@ -44,11 +44,11 @@ _SERIES = (
     _Series("Monte Carlo", BLACK, "o", 4, ("edf", "df", "test_error")),
     _Series("Stein", VERMILION, "s", 3, ("edf_stein", "df_stein", "error_stein")),
     _Series("bootstrap", GREEN, "^", 3, ("edf_bootstrap", "df_bootstrap", "error_bootstrap")),
-    _Series("observed", GREY, "X", 1, ("edf_observed", None, None)),
+    _Series("observed", GREY, "o", 1, ("edf_observed", None, None)),
     _Series("naive", BLUE, "D", 2, (None, "df_naive", "sure_min")),
     _Series("naive bootstrap", ORANGE, "v", 2, (None, "df_bootstrap_naive", None)),
 )
-_MOST_FAMILIES = 12
+_ROOM = 0.6  # The observed edf is very noisy, and may stretch its panel by no more than this share at each end.
 
 
 def has_columns(summary: xr.Dataset) -> bool:
@@ -62,9 +62,8 @@ def optimism_sheets(summary: xr.Dataset) -> Iterator[Sheet]:
     if "family" not in sizes or x is None or not is_numeric(summary, x):
         yield _sheet(summary, "family" if "family" in sizes else x, "optimism", "Excess optimism")
         return
-    for position in spread(sizes["family"], _MOST_FAMILIES):
-        one, family = summary.isel(family=[position]), short_labels(summary, "family")[position]
-        if has_columns(one):
+    for position, family in enumerate(short_labels(summary, "family")):
+        if has_columns(one := summary.isel(family=[position])):
             yield _sheet(one, x, f"optimism_{family}", f"Excess optimism of {family}")
 
 
@@ -82,13 +81,27 @@ def _sheet(summary: xr.Dataset, x: str | None, name: str, title: str) -> Sheet:
             return np.ravel((statistic(summary, quantity, name) / (n if column == 2 and per_row else 1))[index])
 
         drawn = [(series, quantity) for series in _SERIES if (quantity := series.quantities[column]) in there]
+        steady: list[float] = []
         for (series, quantity), shift in zip(drawn, shifts(len(drawn)), strict=True):
-            style = {"color": series.colour, "marker": series.marker, "zorder": series.layer}
-            across.estimates(axes, values(quantity, "mean"), values(quantity, "se"), shift, True, markersize=3, **style)
-            keys[series.label] = key(series.colour, marker=series.marker)
-        for label, kind, line in (("exact", "exact", EXACT), ("upper bound", "bound", BOUND)):
-            if across.known(axes, values(drawn[0][1], kind), shifts(len(drawn))[0], color=BLACK, zorder=5, **line):
+            # Open markers leave the truth in sight where the estimates agree with it.
+            style: dict[str, Any] = {"markersize": 4.5, "markerfacecolor": "none", "markeredgewidth": 0.8}
+            style = ({"markersize": 2.8} if series.colour in (BLACK, GREY) else style) | {"marker": series.marker}
+            mean = values(quantity, "mean")
+            ends = bars(mean, values(quantity, "se"))
+            across.estimates(
+                axes, mean, ends, shift, True, color=series.colour, zorder=series.layer, linewidth=0.8, **style
+            )
+            keys[series.label] = key(series.colour, **style)
+            steady += [] if series.colour == GREY else ends[np.isfinite(ends)].tolist()
+        for label, kind, line in [("exact", "exact", EXACT), ("upper bound", "bound", BOUND)][: 1 if column else 2]:
+            if across.known(
+                axes, known := values(drawn[0][1], kind), shifts(len(drawn))[0], color=BLACK, zorder=5, **line
+            ):
                 lines[label] = key(**line)
+                steady += known[np.isfinite(known)].tolist()
+        if steady and (room := _ROOM * np.ptp(steady)):
+            low, high = axes.get_ylim()
+            axes.set_ylim(max(low, min(steady) - room), min(high, max(steady) + room))
 
     for row, panel in enumerate(roles.panels):
         for column, axes in enumerate(panels[row]):
@@ -99,6 +112,6 @@ def _sheet(summary: xr.Dataset, x: str | None, name: str, title: str) -> Sheet:
     legend_below(figure, {series.label: keys[series.label] for series in _SERIES if series.label in keys} | lines)
     words = (
         "Monte Carlo is the truth, by simulation. Naive ignores the tuning: df_naive, and the minimum of SURE. "
-        "The others estimate the truth. Bars are ± one standard error."
+        "Observed uses fresh data, and may be noisy enough to leave its panel. Bars are ± one standard error."
     )
     return Sheet(name, title, caption(summary, roles, words), roles.part, figure)

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from sure_dist.analysis.figures.style import COLOURS
-from sure_dist.analysis.results import axes_of, is_numeric, short_labels, spread
+from sure_dist.analysis.results import axes_of, is_numeric, recorded, short_labels, spread
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import choose
 
@@ -33,6 +33,10 @@ class Roles:
     @property
     def rows(self) -> int:
         return -(-len(self.panels) // self.columns)
+
+    @property
+    def series(self) -> list[dict[str, int]]:
+        return [{self.colour: position} for position in self.kept[self.colour]] if self.colour else [{}]
 
     def index(self, panel: dict[str, int]) -> tuple[int | list[int], ...]:
         """Into an array by cell: the values along ``x`` at the positions that ``panel`` gives."""
@@ -65,7 +69,8 @@ def assign(
     if x is None and "x" not in without and (x := axis_across(summary, {axis: sizes[axis] for axis in free})):
         free.remove(x)
     if colour is None and "colour" not in without and free:
-        colour = min(free, key=lambda axis: (sizes[axis] > len(COLOURS), is_numeric(summary, axis)))
+        data = recorded(summary, "data_parameters", [])  # Methods are what one compares within a panel.
+        colour = min(free, key=lambda axis: (sizes[axis] > len(COLOURS), axis in data, is_numeric(summary, axis)))
         free.remove(colour)
 
     room = {x: _NUMBERS if x and is_numeric(summary, x) else _NAMES, colour: len(COLOURS)}
@@ -73,7 +78,7 @@ def assign(
         count = room[free[0]] = min(sizes[free[0]], most_panels, 3 * most_columns)
         columns = count if count <= 3 else 2 if count == 4 else 3 if count in (5, 6, 9) else most_columns
     else:
-        across = max(free, key=lambda axis: (sizes[axis] <= most_columns, sizes[axis])) if free else None
+        across = max(free, key=lambda axis: (3 <= sizes[axis] <= most_columns, sizes[axis])) if free else None
         columns = min(sizes[across], most_columns, max(1, math.isqrt(most_panels))) if across else 1
         rows = min(_ROWS, most_panels // columns)
         free = [axis for axis in free if axis != across or most_columns == 1]

@@ -1,6 +1,5 @@
 """The look that all figures share. Nothing here touches matplotlib's global state."""
 
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +23,8 @@ EXACT: dict[str, Any] = {"linestyle": (0, (4, 1.5)), "linewidth": 1.0}
 BOUND: dict[str, Any] = {"linestyle": (0, (1, 1.5)), "linewidth": 1.2}
 
 SIZE = 9
+
+_TITLE = 38
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,18 @@ def grid(rows: int, columns: int, **sharing: Any) -> tuple[Figure, np.ndarray]:
         axes.spines[["left", "bottom"]].set_linewidth(0.6)
         axes.tick_params(labelsize=SIZE - 1, width=0.6, length=2.5)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(ScalarFormatter(useOffset=False, useMathText=True))
             axis.get_offset_text().set_fontsize(SIZE - 1)
     return figure, panels
 
 
-def set_title(axes: Axes, lines: list[str]) -> None:
-    axes.set_title("\n".join(textwrap.wrap(", ".join(lines), 38)), fontsize=SIZE)
+def set_title(axes: Axes, phrases: list[str]) -> None:
+    """On as few lines as fit a panel."""
+    lines: list[str] = []
+    for phrase in (text(phrase, _TITLE) for phrase in phrases):
+        lines.append(f"{lines.pop()}, {phrase}" if lines and len(lines[-1] + phrase) <= _TITLE else phrase)
+    axes.set_title("\n".join(lines), fontsize=SIZE)
 
 
 def set_log(axes: Axes, which: str, values: np.ndarray) -> None:
@@ -78,14 +83,14 @@ def set_log(axes: Axes, which: str, values: np.ndarray) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def key(colour: str = BLACK, **style: Any) -> Line2D:
+def key(shade: str = BLACK, **style: Any) -> Line2D:
     """A legend's sample of a line or a marker."""
-    return Line2D([], [], color=colour, **{"markersize": 4, "linewidth": 1.0} | style)
+    return Line2D([], [], **{"color": shade, "markersize": 4, "linewidth": 1.0} | style)
 
 
 def legend_below(figure: Figure, keys: Mapping[str, Any]) -> None:
     if keys:
-        each = 0.6 + 0.07 * max(map(len, keys))
+        each = 0.55 + 0.062 * max(map(len, keys))
         lines = -(-len(keys) // max(1, int(figure.get_figwidth() / each)))
         columns = -(-len(keys) // lines)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=SIZE)

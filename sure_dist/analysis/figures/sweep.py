@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.figures.marks import Across, shifts
+from sure_dist.analysis.figures.marks import Across, bars, shifts
 from sure_dist.analysis.figures.roles import MAX_PANELS, Roles, assign, describe
 from sure_dist.analysis.figures.style import (
     BOUND,
@@ -34,19 +34,28 @@ def sweep_sheet(
     *,
     x: str | None = None,
     colour: str | None = None,
-    label: str | None = None,
     most_panels: int = MAX_PANELS,
 ) -> Sheet:
     """``summary`` may also be a comparison or quantiles."""
     has_values = statistic(summary, quantity, "count") > 0
     roles = assign(summary, has_values, x=x, colour=colour, most_panels=most_panels)
-    return draw(summary, quantity, roles, label)
+    return draw(summary, quantity, roles)
 
 
-def draw(summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = None) -> Sheet:
+def draw(
+    summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = None, level: float | None = None
+) -> Sheet:
+    """``level`` is marked by a grey line, as 0 is in a comparison."""
+    level = 0 if "versus" in summary.attrs else level
     across = Across(summary, roles)
     values, errors, exact, bound = (statistic(summary, quantity, name) for name in ("estimate", "se", "exact", "bound"))
-    series = [{roles.colour: position} for position in roles.kept[roles.colour]] if roles.colour else [{}]
+    ends, words = bars(values, errors), "Bars and bands are ± one standard error."
+    if "quantile_axis" in summary.attrs:
+        ends, words = (
+            np.array([statistic(summary, quantity, end) for end in ("lower", "upper")]),
+            "Bars and bands are 95% intervals.",
+        )
+    series = roles.series
     indices = [[roles.index(panel | one) for one in series] for panel in roles.panels]
     shown = np.array([[np.ravel(values[index]) for index in row] for row in indices])
     finite = shown[np.isfinite(shown)]
@@ -55,20 +64,22 @@ def draw(summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = N
     figure, panels = grid(roles.rows, roles.columns, sharex=True, sharey=log or _comparable(shown))
     lines: dict[str, Any] = {}
     for number, (axes, panel) in enumerate(zip(panels.flat, roles.panels, strict=False)):
-        if "versus" in summary.attrs and not log:
-            axes.axhline(0, color=GREY, linewidth=0.6)
+        if level is not None and (level or not log):
+            axes.axhline(level, color=GREY, linewidth=0.6)
         for index, shift, shade, marker in zip(indices[number], shifts(len(series)), COLOURS, MARKERS, strict=False):
             for name, known, style in (("exact", exact, EXACT), ("upper bound", bound, BOUND)):
                 if across.known(axes, np.ravel(known[index]), shift, color=shade, **style):
                     lines[name] = key(**style)
             joined = bool(np.isnan(exact[index]).all())
-            across.estimates(
-                axes, np.ravel(values[index]), np.ravel(errors[index]), shift, joined, color=shade, marker=marker
-            )
-        set_title(axes, [text(words) for words in describe(summary, panel)])
+            ranges = np.array([np.ravel(end[index]) for end in ends])
+            across.estimates(axes, np.ravel(values[index]), ranges, shift, joined, color=shade, marker=marker)
+        axes.set_ymargin(0.12 if np.isinf(shown).any() else 0.05)
+        set_title(axes, describe(summary, panel))
         across.prepare(axes, labelled=number + roles.columns >= len(roles.panels))
     for axes in panels.flat[len(roles.panels) :]:
         axes.remove()
+    if not len(finite) and np.isnan(exact).all():
+        panels[0, 0].set_yticks([])
     if log:
         set_log(panels[0, 0], "y", finite)
     if roles.rows == 1:
@@ -86,7 +97,7 @@ def draw(summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = N
     return Sheet(
         quantity,
         _label(summary, quantity),
-        caption(summary, roles, "Bars are ± one standard error."),
+        caption(summary, roles, words),
         roles.part,
         figure,
     )
@@ -95,7 +106,7 @@ def draw(summary: xr.Dataset, quantity: str, roles: Roles, label: str | None = N
 def caption(summary: xr.Dataset, roles: Roles, *sentences: str) -> str:
     """``sentences``, then where in the sweep the figure lies."""
     single = {axis: kept[0] for axis, kept in roles.kept.items() if len(kept) == 1 and f" {axis} = " not in roles.part}
-    single.pop(summary.attrs.get("quantile_axis"), None)
+    single.pop(summary.attrs.get("quantile_axis", ""), None)
     where = f"At {', '.join(describe(summary, single))}." if single else ""
     return " ".join(filter(None, [*sentences, where]))
 
@@ -115,4 +126,4 @@ def _comparable(shown: np.ndarray) -> bool:
     """Whether one vertical scale for all leaves the typical panel's values a tenth of its height."""
     finite = [panel[np.isfinite(panel)] for panel in shown]
     spans = [np.ptp(panel / 4) for panel in finite if len(panel) > 1]
-    return not spans or bool(np.median(spans) >= 0.1 * np.ptp(np.concatenate(finite) / 4))
+    return not spans or not any(spans) or bool(np.median(spans) >= 0.1 * np.ptp(np.concatenate(finite) / 4))

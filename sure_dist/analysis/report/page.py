@@ -85,7 +85,9 @@ def _listed(labels: list[str]) -> str:
 
 def _job_lines(job: dict[str, Any]) -> str:
     """The latest job that the store was given, as TOML."""
-    tables = [("", {key: value for key, value in job.items() if key not in ("sweep", "exclude")})]
+    tables = [
+        ("", {key: value for key, value in job.items() if key not in ("sweep", "exclude") and value not in ([], {})})
+    ]
     tables += [("\n[sweep]\n", job["sweep"])] if job.get("sweep") else []
     tables += [("\n[[exclude]]\n", table) for table in job.get("exclude") or ()]
     return "".join(head + "".join(f"{pair}\n" for pair in _pairs(table)) for head, table in tables)
