@@ -12,7 +12,7 @@ TILE = 4
 
 _PANEL = 128  # Observations that stay in the first-level cache.
 _STREAMS = 24  # Rows of a table that the processor can fetch ahead at once.
-_RIDGE = 1e-12
+_RIDGE = 1e-14
 
 
 def tables(x: Array) -> tuple[Array, Array]:
