@@ -15,7 +15,6 @@ from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat, StoppedError
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
-from sure_dist.engine.secrets import without_secrets
 from sure_dist.engine.sizing import Backlog
 from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block, same_variables
 from sure_dist.errors import SureDistError
@@ -23,6 +22,7 @@ from sure_dist.store.arrays import write_arrays
 from sure_dist.store.location import StorageError
 from sure_dist.store.names import check_names
 from sure_dist.store.runs import Run
+from sure_dist.store.secrets import without_secrets
 
 if TYPE_CHECKING:
     from sure_dist.engine.cluster import Cluster

@@ -13,13 +13,13 @@ import numpy as np
 
 from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
 from sure_dist.engine.plan import Order, Work
-from sure_dist.engine.secrets import without_secrets
 from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.versions import mismatches, versions
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.location import Location
 from sure_dist.store.names import check_names
+from sure_dist.store.secrets import without_secrets
 from sure_dist.studies.base import Block, Failure
 
 _MOST_BYTES = 2**25

@@ -1,4 +1,4 @@
-"""Keep credentials out of the messages that a store records."""
+"""Keep credentials out of messages, which a store may record."""
 
 import os
 import re
