@@ -1,45 +1,57 @@
 """The folder or bucket prefix that holds a store, with writes that happen whole or not at all."""
 
 import os
-import re
+import threading
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from sure_dist.errors import InputError, SureDistError
+from sure_dist.store import remote
+from sure_dist.store.secrets import without_secrets
 
 JOURNAL = "sure-dist-journal"
 _PARTIAL = ".partial"
+_ONE_CONNECTION = threading.RLock()
 
 
 class StorageError(SureDistError):
     """The disk or the object store did not do what was asked. What it already holds is unharmed."""
 
 
+class RefusedError(StorageError, InputError):
+    """The bucket or the credentials are wrong."""
+
+
 class Location:
-    """Files by their name within the store. ``url`` means the same place in any process, and ``str`` is as typed."""
+    """Files by their name within the store. ``url`` means the same place in any process, and ``str`` is as typed.
+
+    It is on a ``local`` disk, in an object store, or on a file server such as SFTP, which has real folders and a
+    connection that threads cannot share.
+    """
 
     def __init__(self, place: str | os.PathLike[str]) -> None:
         self._typed = text = os.fspath(place)
         self.filesystem: Any
-        if "://" not in text:
+        if "://" in text:
+            try:
+                self.filesystem, self.root = remote.open_url(text)
+            except InputError:
+                raise
+            except Exception as error:  # A file server is connected to at once.
+                raise self._failure("open", error, remote.refusal(error)) from None
+        else:
             # Not through fsspec's parser, for which "::" and "*" in a folder's name would mean something.
             self.filesystem, self.root = LocalFileSystem(), Path(text).expanduser().absolute().as_posix()
-        elif re.search(r"://[^/]*:[^/]*@|://[^@]*:[^@]*@|\?.*=", text):
-            raise InputError("The store's URL seems to hold a credential. Give credentials in the environment instead.")
-        else:
-            try:
-                self.filesystem, self.root = fsspec.url_to_fs(text, use_listings_cache=False)
-            except (ImportError, ValueError) as error:
-                raise InputError(f"Cannot use {text}: {error}. For s3://, install sure-dist[s3].") from None
         self.root = self.root.rstrip("/")
         self.local = isinstance(self.filesystem, LocalFileSystem)
         self.url = self.root if self.local else text
+        self._on_server = not (self.local or self.filesystem.async_impl)
 
     def __str__(self) -> str:
         return self._typed
@@ -49,7 +61,7 @@ class Location:
 
     def is_vacant(self) -> bool:
         """Whether there is nothing here, or only an empty folder."""
-        with self._reporting("read"):
+        with self._access("read"):
             return not self.names("") and not self.filesystem.isfile(self.root)
 
     def names(self, folder: str) -> list[str]:
@@ -57,24 +69,29 @@ class Location:
         return [name for name in self._entries(folder) if not name.endswith(_PARTIAL)]
 
     def read(self, name: str, start: int | None = None, stop: int | None = None) -> bytes:
-        """A file or a range of it. A missing file reads as empty, which no checksum accepts."""
-        with self._reporting("read"), suppress(FileNotFoundError):
-            return self.filesystem.cat_file(self._path(name), start, stop)
+        """A file or a range of it. What is missing reads as empty, which no checksum accepts."""
+        with self._access("read", if_there=True):
+            return self.filesystem.cat_file(self._path(name), start=start, end=stop)
         return b""
 
     def write(self, name: str, *parts: Any, durable: bool = True) -> None:
         """Join the buffers ``parts`` into a file. A ``durable`` one survives a power cut once this returns."""
-        with self._reporting("write"):
+        path = self._path(name)
+        with self._access("write"):
             if self.local:
-                _replace(Path(self._path(name)), parts, durable)
+                _replace(Path(path), parts, durable)
+            elif self._on_server:
+                _replace_on_server(self.filesystem, path, b"".join(parts))
             else:
-                self.filesystem.pipe_file(self._path(name), b"".join(parts))
+                self.filesystem.pipe_file(path, b"".join(parts))
 
     def delete(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there."""
-        with self._reporting("write"), suppress(FileNotFoundError):
-            for path in self.filesystem.find(self._path(name)):
-                self.filesystem.rm_file(path)
+        paths = []
+        with self._access("write", if_there=True):
+            paths = self.filesystem.find(self._path(name))
+        with ThreadPoolExecutor(8) as pool:
+            list((pool.map if self.filesystem.async_impl else map)(self._remove, paths))
 
     def discard_partial(self, folder: str) -> None:
         """Remove what killed writers left behind."""
@@ -82,9 +99,13 @@ class Location:
             if name.endswith(_PARTIAL):
                 self.delete(f"{folder}/{name}")
 
+    def _remove(self, path: str) -> None:
+        with self._access("write", if_there=True):
+            self.filesystem.rm_file(path)
+
     def _entries(self, folder: str) -> list[str]:
         here = self._path(folder)
-        with self._reporting("read"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._access("read", if_there=True):
             paths = (path.rstrip("/") for path in self.filesystem.ls(here, detail=False))
             return sorted({path.rpartition("/")[2] for path in paths if path != here})
         return []
@@ -93,14 +114,24 @@ class Location:
         return f"{self.root}/{name}" if name else self.root
 
     @contextmanager
-    def _reporting(self, action: str) -> Iterator[None]:
+    def _access(self, action: str, if_there: bool = False) -> Iterator[None]:
+        """Report what goes wrong inside. With ``if_there``, a missing file just ends the block."""
         try:
-            yield
+            with _ONE_CONNECTION if self._on_server else nullcontext():
+                yield
         except StorageError:
             raise
         except Exception as error:  # Each fsspec back end has exceptions of its own.
-            cause = getattr(error, "strerror", None) or error
-            raise StorageError(f"Cannot {action} the store {self}: {cause}.") from error
+            if if_there and remote.means_absent(error):
+                return
+            # Otherwise a notebook would keep the wrong keys or endpoint after the user has mended them.
+            self.filesystem.clear_instance_cache()
+            raise self._failure(action, error, None if self.local else remote.refusal(error)) from None
+
+    def _failure(self, action: str, error: Exception, refusal: str | None) -> StorageError:
+        cause = without_secrets([str(getattr(error, "strerror", None) or error) or type(error).__name__])[0]
+        text = f"Cannot {action} the store {self}: {cause.splitlines()[0].rstrip('.:')}."
+        return RefusedError(f"{text} {refusal}") if refusal else StorageError(f"{text} {remote.advice(error)}".strip())
 
 
 def _replace(path: Path, parts: Iterable[Any], durable: bool) -> None:
@@ -120,3 +151,11 @@ def _replace(path: Path, parts: Iterable[Any], durable: bool) -> None:
         with suppress(OSError):  # Some network file systems cannot sync a folder.
             os.fsync(folder)
         os.close(folder)
+
+
+def _replace_on_server(filesystem: Any, path: str, content: bytes) -> None:
+    folder = path.rpartition("/")[0]
+    partial = f"{folder}/{uuid.uuid4().hex}{_PARTIAL}"
+    filesystem.makedirs(folder, exist_ok=True)
+    filesystem.pipe_file(partial, content)
+    filesystem.mv(partial, path)
