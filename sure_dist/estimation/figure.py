@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 if TYPE_CHECKING:
     from sure_dist.estimation.result import Estimate
@@ -20,8 +20,9 @@ def sure_figure(result: "Estimate") -> Figure:
     finite = np.isfinite(curve.s) & ((curve.s > 0) | (not curve.log))
     s, sure = curve.s[finite], curve.sure[finite]
     low, high = sorted([min(result.sure_min, curve.sure.min()), result.error_corrected])
-    reach = _CLOSE_UP * max(high - low, result.sigma**2)
-    close_up = bool(np.ptp(sure) > 3 * reach)
+    reach = _CLOSE_UP * max(high - low, result.sigma**2, 1e-9 * high)
+    near = np.flatnonzero(sure <= high + reach)
+    close_up = bool(len(near) and np.ptp(sure) > 3 * reach)
 
     figure = Figure(figsize=(10 if close_up else 6.4, 4.4), layout="constrained")
     panels = figure.subplots(1, 1 + close_up, squeeze=False)[0]
@@ -30,17 +31,19 @@ def sure_figure(result: "Estimate") -> Figure:
         marker = "o" if curve.discrete and len(s) <= _DOTS else ""
         axes.plot(s, sure, color=_BLUE, marker=marker, markersize=3.5, linewidth=1.3, label="SURE")
         where = "∞" if np.isinf(curve.chosen) else f"{curve.chosen:.5g}"
-        label = f"apparent error {result.sure_min:.6g}, at {where}"
+        label = f"apparent error {result.sure_min:,.7g}, at {where}"
         axes.plot(at, result.sure_min, ">" if np.isinf(curve.chosen) else "o", color="black", label=label)
-        label = f"corrected error {result.error_corrected:.6g}"
+        label = f"corrected error {result.error_corrected:,.7g}"
         axes.axhline(result.error_corrected, color=_VERMILION, linestyle="--", linewidth=1.2, label=label)
         axes.set(xlabel=curve.label, xscale="log" if curve.log else "linear")
-        if curve.discrete and not curve.log:
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        if curve.log and 1 <= s.min() < s.max() <= 1e4:
+            axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5), numticks=12), major_formatter="{x:g}")
+        elif curve.discrete and not curve.log:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.spines[["top", "right"]].set_visible(False)
     if close_up:
-        near = np.flatnonzero(sure <= high + reach)
         ends = s[[max(near[0] - 1, 0), min(near[-1] + 1, len(s) - 1)]]
         ends = np.log(ends) if curve.log else ends
         ends += np.array([-0.04, 0.04]) * np.ptp(ends)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from sure_dist.errors import InputError
+from sure_dist.errors import InputError, ParameterError
 from sure_dist.estimation.observations import LARGEST, Observations
 from sure_dist.estimation.regression import Regression
 from sure_dist.families.base import Family, Problem
@@ -61,7 +61,15 @@ class Recipe:
         options = _options(self.name, self.kind, regression.data, **options)
         if self.plugin is not None:
             options = {"plugin": self.plugin, "typical": lambda: regression.y / sigma}
-        return self.kind(problem, **options)
+        try:
+            return self.kind(problem, **options)
+        except ParameterError as error:
+            if "design" in error.keys and self.plugin is None and not self.takes_every_column:
+                raise InputError(
+                    f"{self.name} is for noisy means, and cannot use these predictors. Leave them out, or choose a "
+                    "family such as ridge or best_subset."
+                ) from error
+            raise
 
 
 def _options(name: str, kind: type[Family], data: Observations, penalty: Any, size: Any, models: Any) -> dict[str, Any]:

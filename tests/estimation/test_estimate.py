@@ -174,9 +174,16 @@ def test_every_family_has_its_method_and_a_curve_that_bottoms_out_at_its_fit(fam
     assert result.plot().axes[0].lines[2].get_ydata()[0] == result.error_corrected
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("family", ["shrinkage", "least_squares", "nested_subsets"])
+def test_a_figure_survives_a_signal_that_dwarfs_the_noise(family):
+    y, x = sample(8)
+    assert estimate(1e10 * y, family, x, 1, **FEW).plot().axes[0].lines
+
+
 def test_the_curve_shows_both_local_minima():
     se = np.repeat([1.0, 100.0], 20)
-    result = estimate(se * np.repeat([1.5, 3.0], 20)[::-1] * 0.7, "heteroskedastic_shrinkage", se=se, **FEW)
+    result = estimate(se * np.repeat([2.1, 1.05], 20), "heteroskedastic_shrinkage", se=se, **FEW)
     s, sure, *_ = result.curve()
     shares = 1 / (1 + s[:, None] * se**2)
     assert sure == pytest.approx(((1 - shares) ** 2 * np.repeat([2.1, 1.05], 20) ** 2 + 2 * shares).sum(axis=1))

@@ -113,7 +113,7 @@ def test_a_doubtful_column_is_used_only_by_name(values, message):
         (FRAME, {"method": "residual"}, "Unknown method"),
         (FRAME, {"family": "ridge", "size": 2}, "ridge takes no size"),
         (FRAME, {"family": "subsets"}, "needs a list of models"),
-        (FRAME, {"family": "soft_threshold", "predictors": ["a", "b"]}, "orthogonal"),
+        (FRAME, {"family": "soft_threshold", "predictors": ["a", "b"]}, "cannot use these predictors"),
         (FRAME["y"], {"response": None, "x": FRAME[["a"]][::-1]}, "different indexes"),
         (FRAME["y"], {"response": None, "x": FRAME}, "y is passed both"),
         (np.ones(5), {"response": None, "x": np.eye(4)}, "y has 5 rows, but x1 has 4"),

@@ -1,0 +1,86 @@
+"""``sure-dist estimate`` as a user runs it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import sure_dist
+from sure_dist.cli import main
+
+DIABETES = Path(__file__).parents[1] / "estimation" / "diabetes.csv"
+FRAME = pd.read_csv(DIABETES, comment="#")
+KEYS = ("sigma", "tuning", "selected", "sure_min", "df_naive", "edf", "edf_mc_se", "method", "error_corrected")
+
+
+def run(*arguments, **options):
+    return CliRunner().invoke(main, ["estimate", *map(str, arguments)], **options)
+
+
+def as_json(*arguments, **options):
+    result = run(*arguments, "--json", **options)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("pandas.csv", lambda path: FRAME.to_csv(path)),
+        ("excel.csv", lambda path: FRAME.to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig")),
+        ("r.tsv", lambda path: FRAME.to_csv(path, sep="\t", index_label=False, quoting=2)),
+        ("book.xlsx", lambda path: FRAME.to_excel(path)),
+    ],
+)
+def test_every_kind_of_file_gives_what_python_gives(tmp_path, name, write):
+    write(tmp_path / name)
+    found = as_json(tmp_path / name, "--family", "best_subset", "--response", "target", "--draws", 50, "--seed", 3)
+    expected = sure_dist.estimate(FRAME, "best_subset", response="target", draws=50, seed=3)
+    assert {key: found[key] for key in KEYS} == {key: expected[key] for key in KEYS}
+    assert found["fitted"] == expected.fitted.tolist()
+
+
+def test_infinity_and_dropped_rows_are_strict_json():
+    found = as_json("-", "--family", "shrinkage", "--sigma", 5, input="y\n1.5\nNA\n-2\n")
+    assert (found["tuning"], found["fitted"], found["rows_dropped"]) == ("Infinity", [0, None, 0], 1)
+
+
+def test_results_go_to_standard_output_and_notes_to_standard_error():
+    result = run(DIABETES, "--family", "subsets", "--response", "target", "--model", "age", "--model", "bmi, s5")
+    assert "selected 2 predictors: bmi, s5" in result.stdout
+    assert "leaves out the bootstrap's bias" in result.stderr
+    assert "Note" not in result.stdout
+
+
+def test_a_name_may_hold_a_comma_or_a_dollar(tmp_path):
+    FRAME.rename(columns={"bmi": "bmi, kg/m²", "target": "$_$"}).to_csv(file := tmp_path / "data.csv")
+    arguments = ("--response", "$_$", "--predictors", "bmi, kg/m²", "--predictors", "bp,s5")
+    found = as_json(file, "--family", "ridge", *arguments, "--plot", tmp_path / "sure.PNG")
+    assert list(found["coefficients"]) == ["bmi, kg/m²", "bp", "s5"]
+    assert (tmp_path / "sure.PNG").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((DIABETES, "--response", "traget"), "Did you mean target?"),
+        ((DIABETES, "--response", "target", "--method", "stein"), "misses the jumps"),
+        ((DIABETES, "--response", "target", "--plot", "sure.txt"), "must end in"),
+        (("absent.csv",), "Cannot read absent.csv"),
+    ],
+)
+def test_bad_input_exits_2(arguments, message):
+    result = run(*arguments, "--family", "ridge")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in " ".join(result.stderr.split())
+
+
+def test_it_loads_neither_the_cluster_nor_the_plotting_libraries():
+    arguments = ["-X", "importtime", "-m", "sure_dist", "estimate", DIABETES, "--family", "ridge", "--response", "bp"]
+    trace = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
+    assert imported & {"numpy", "dask", "zarr", "xarray", "pandas", "matplotlib", "scipy.stats"} == {"numpy"}
