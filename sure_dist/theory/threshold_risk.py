@@ -26,6 +26,12 @@ def threshold_risk(rule: Rule, means: Array | float, threshold: Array | float, n
     return _risk(rule, means, threshold, noise, step=1 / 24)
 
 
+def total_risk(rule: Rule, means: Array, threshold: float, noise: Noise = GAUSSIAN) -> float:
+    """The sum of ``threshold_risk`` over ``means``, to about 1e-11 of it, in a time that hardly grows with them."""
+    nodes, weights = _condense(np.abs(means), fineness=4096)
+    return float((threshold_risk(rule, nodes, threshold, noise) * weights).sum())
+
+
 def oracle_threshold(rule: Rule, means: Array, noise: Noise = GAUSSIAN) -> float:
     """The t of least total risk over all ``means``, to about 1e-9 of that risk. It is infinite if none beats that."""
     nodes, weights = _condense(np.abs(means))
@@ -74,12 +80,12 @@ def _least_risk_beyond(rule: Rule, means: Array, threshold: float) -> Array:
     return (means * (threshold / np.maximum(means, threshold)) ** power) ** 2 / 2
 
 
-def _condense(sizes: Array) -> tuple[Array, Array]:
+def _condense(sizes: Array, fineness: int = 256) -> tuple[Array, Array]:
     """Nodes and weights that stand for many sizes: two for each narrow bin, with its mean and variance."""
     if len(sizes) <= 64:
         nodes, counts = np.unique(sizes, return_counts=True)
         return nodes, counts.astype(float)
-    bins = (np.log1p(sizes / 8) * 256).astype(np.intp)
+    bins = (np.log1p(sizes / 8) * fineness).astype(np.intp)
     counts = np.bincount(bins)
     centres = np.bincount(bins, sizes) / np.maximum(counts, 1)
     spreads = np.sqrt(np.bincount(bins, (sizes - centres[bins]) ** 2) / np.maximum(counts, 1))

@@ -12,7 +12,7 @@ from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.parameters import Cell
 from sure_dist.theory import SHRINKAGE_EDF_BOUND, Means, shrinkage_oracle
 from sure_dist.theory.shrinkage import positive_part_means
-from sure_dist.theory.threshold_risk import _condense, threshold_risk
+from sure_dist.theory.threshold_risk import total_risk
 
 if TYPE_CHECKING:
     from sure_dist.families.ridge.family import DiagonalShrinkage
@@ -117,9 +117,8 @@ def _positive_part(setting: Setting, offset: int) -> Facts:
 def threshold(setting: Setting) -> Facts:
     """Soft thresholding and the garrote. Only the oracle's risk is known, and that under any noise."""
     family, noise = cast("SoftThreshold", setting.family), setting.model.noise
-    sizes, weights = _condense(np.abs(setting.centre))
-    risks = threshold_risk(family.rule, sizes, family.oracle(setting.centre, noise)[0], noise)
-    return Facts({"loss_oracle": float(risks @ weights)})
+    oracle = family.oracle(setting.centre, noise)[0]
+    return Facts({"loss_oracle": total_risk(family.rule, setting.centre, oracle, noise)})
 
 
 def ridge(setting: Setting) -> Facts:
