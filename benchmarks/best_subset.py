@@ -22,7 +22,7 @@ from sure_dist.families.subsets import BestSubset
 from sure_dist.studies.excess_optimism.designs import gaussian_design
 
 N = 100
-DATA_SETS = {10: 400, 20: 100, 30: 10}
+DATA_SETS = {10: 400, 20: 100, 30: 3}
 SIGNALS = {
     "null": lambda p: np.zeros(p),
     "sparse": lambda p: 6.0 * (np.arange(p) % 5 == 0),

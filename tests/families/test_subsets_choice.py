@@ -9,13 +9,23 @@ from sure_dist.errors import ParameterError
 from sure_dist.families.base import Problem
 from sure_dist.families.design import Design
 from sure_dist.families.subsets import BestSubset, HardThreshold, NestedSubsets, Subsets
-from sure_dist.families.subsets.branching import BranchingSearch, search_by_rotations
+from sure_dist.families.subsets.branching import BranchingSearch, split
+from sure_dist.families.subsets.rotations import search_by_rotations
 from sure_dist.families.subsets.spans import unit_columns
 from sure_dist.numerics.sampling import GAUSSIAN
 from sure_dist.studies.excess_optimism.designs import gaussian_design, orthogonal_design
 
 KINDS = ["identity", "orthogonal", "mild", "tight", "nearly_equal", "units", "duplicates", "dummies", "wide"]
 MODELS = [[3], [], [1, 2], [2, 1, 1], [7, 1], [1, 2, 3, 4, 5, 6, 7], [2, 4, 5], [1, 2, 5], [5, 6]]
+
+
+@pytest.fixture(params=["enumeration", "parts", "rotations"])
+def each_search(request, monkeypatch):
+    """Force one search on problems that are small enough for brute force."""
+    if request.param != "enumeration":
+        most = np.inf if request.param == "parts" else 0
+        monkeypatch.setattr("sure_dist.families.subsets.best._MAX_ENUMERATED", 0)
+        monkeypatch.setattr("sure_dist.families.subsets.branching.split", lambda unit, _: split(unit, most))
 
 
 def design(kind, p, seed=0):
@@ -102,11 +112,28 @@ def test_subsets_choose_the_first_best_model(kind, listed):
     np.testing.assert_array_equal(fit.tuning, first + 1)
 
 
+@pytest.mark.parametrize("kind", ["identity", "orthogonal"])
+def test_models_that_share_long_runs_of_orthogonal_columns(kind):
+    x = np.eye(90) if kind == "identity" else orthogonal_design(95, 90, 10, 0)
+    models = [tuple(range(40)), tuple(range(20, 80)), (0, 1, 85), tuple(range(0, 80, 2)), tuple(range(80))]
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    fit, _, first = check_against_brute_force(family, x, data(x, 60, amplitude=1.5), models, 2)
+    np.testing.assert_array_equal(fit.tuning, first + 1)
+    assert len(set(first)) > 3
+
+
+@pytest.mark.parametrize(("n", "size"), [(300, 1), (300, 17), (300, 100), (300, 299), (5000, 3), (5000, 4000)])
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_size_keeps_the_largest_of_a_long_row(n, size, tied):
+    y = np.random.default_rng(0).standard_cauchy((30, n))
+    y = np.round(y) if tied else y
+    family, expected = BestSubset(Problem(n), size=size), np.zeros(y.shape, dtype=bool)
+    np.put_along_axis(expected, np.argsort(-np.abs(y), kind="stable")[:, :size], True, axis=1)
+    np.testing.assert_array_equal(family.kept(y, family.tune(y)), expected)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("branching", [False, True])
-def test_best_subset_matches_enumeration(kind, branching, monkeypatch):
-    if branching:
-        monkeypatch.setattr("sure_dist.families.subsets.best._MAX_ENUMERATED", 0)
+def test_best_subset_matches_enumeration(kind, each_search):
     x = design(kind, 8)
     y = data(x, 40)
     for penalty in (0.3, 2, 9):
@@ -128,20 +155,20 @@ def test_branch_and_bound_matches_enumeration_at_13_columns(kind):
 
 
 @pytest.mark.parametrize(("p", "size"), [(20, None), (20, 7), (33, None), (33, 3)])
-@pytest.mark.parametrize("kind", ["mild", "tight"])
+@pytest.mark.parametrize("kind", ["mild", "tight", "nearly_equal", "dummies"])
 def test_the_two_branching_searches_agree(kind, p, size):
     x = design(kind, p)
     family = build(BestSubset, x, size=size)
     y = rotate(family, data(x, 3 if p > 20 else 40, amplitude=10))
     other = search_by_rotations(unit_columns(family.design), y, np.full(len(y), 2.0), size or -1)
-    np.testing.assert_array_equal(family.tune(y).detail, other)
+    assert family.search.parts is not None
+    fit, (estimate, df) = family.tune(y), family.fixed(y[:, None], other)
+    np.testing.assert_allclose(fit.estimate, estimate[:, 0], rtol=0, atol=1e-7)
+    np.testing.assert_array_equal(fit.df, df[:, 0])
 
 
 @pytest.mark.parametrize("kind", ["identity", "mild", "duplicates"])
-@pytest.mark.parametrize("branching", [False, True])
-def test_a_huge_signal_does_not_swamp_the_choice_among_the_rest(kind, branching, monkeypatch):
-    if branching:
-        monkeypatch.setattr("sure_dist.families.subsets.best._MAX_ENUMERATED", 0)
+def test_a_huge_signal_does_not_swamp_the_choice_among_the_rest(kind, each_search):
     x = design(kind, 7)
     y = data(x, 30) + 1e10 * unit(x)[:, 0]
     models = every_subset(7)
@@ -166,6 +193,22 @@ def test_oracles_have_the_least_risk(kind):
             estimate, df = family.fixed(centre[None, None], family.oracle(centre, GAUSSIAN))
             risk = ((centre - estimate) ** 2).sum() + df.item()
             assert risk == pytest.approx(min(criterion(x, model, mean, 1) for model in models))
+
+
+def test_small_awkward_designs_match_brute_force(each_search):
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        n, p = rng.integers(1, 7), int(rng.integers(1, 6))
+        x = rng.integers(-1, 2, (n, p)) * (rng.random(p) < 0.8) * 10.0 ** rng.integers(-150, 150, p)
+        if not x.any():
+            continue
+        y, size = 2 * rng.standard_normal((5, n)), int(rng.integers(p + 1))
+        models = [tuple(np.flatnonzero(rng.random(p) < 0.4)) for _ in range(rng.integers(1, 4))]
+        listed = [[column + 1 for column in model] for model in models]
+        check_against_brute_force(build(BestSubset, x), x, y, every_subset(p), 2)
+        check_against_brute_force(build(BestSubset, x, size=size), x, y, every_subset(p, size), 0)
+        check_against_brute_force(build(Subsets, x, models=listed), x, y, models, 2)
+        check_against_brute_force(build(NestedSubsets, x), x, y, [tuple(range(k)) for k in range(p + 1)], 2)
 
 
 def test_hard_thresholding_needs_no_matrix_and_keeps_strictly_above():

@@ -147,6 +147,7 @@ SHORTCUTS = {
     "nested_singular": lambda: NestedSubsets(problem(9, True)),
     "listed": lambda: Subsets(problem(9), MODELS),
     "listed_blocks": lambda: Subsets(problem(100), BLOCKS),
+    "listed_empty": lambda: Subsets(problem(3), [[]]),
     "listed_correlated": lambda: Subsets(problem(9, True), MODELS),
     "listed_correlated_blocks": lambda: Subsets(problem(100, True), BLOCKS),
     "enumerated": lambda: BestSubset(problem(6, True)),

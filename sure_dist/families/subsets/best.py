@@ -3,13 +3,14 @@
 import math
 from functools import cached_property
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Draws, Problem
 from sure_dist.families.subsets.branching import BranchingSearch
-from sure_dist.families.subsets.listed import ListSearch
+from sure_dist.families.subsets.list_search import CorrelatedList
 from sure_dist.families.subsets.orthogonal import OrthogonalSearch
 from sure_dist.families.subsets.search import Search, SearchedFamily
 from sure_dist.families.subsets.spans import unit_columns
@@ -17,7 +18,7 @@ from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import Key
 
 MAX_CORRELATED_COLUMNS = 40
-_MAX_ENUMERATED = 2**12  # Trying this many models in lanes costs about as much as one branch and bound.
+_MAX_ENUMERATED = 2**11  # Trying this many models in lanes costs about as much as one branch and bound.
 
 
 class BestSubset(SearchedFamily):
@@ -26,7 +27,7 @@ class BestSubset(SearchedFamily):
     Its edf is the search degrees of freedom (Tibshirani and Rosset, equation 70).
     """
 
-    options: tuple[str, ...] = ("penalty", "size")  # type: ignore[misc]
+    options: ClassVar[tuple[str, ...]] = ("penalty", "size")
 
     def __init__(self, problem: Problem, penalty: float | None = None, size: int | None = None) -> None:
         super().__init__(problem)
@@ -56,19 +57,20 @@ class BestSubset(SearchedFamily):
             return BranchingSearch(unit_columns(self.design), self.size)
         sizes = range(self.columns + 1) if self.size is None else [self.size]
         models = [list(model) for size in sizes for model in combinations(range(self.columns), size)]
-        return _Enumeration(models, self.columns, unit_columns(self.design), pay_by_rank=False)
+        return _Enumeration(models, unit_columns(self.design), pay_by_rank=False)
 
     @cached_property
     def rotation(self) -> Array | None:
-        return self.search.rotation if isinstance(self.search, ListSearch) else None
+        return self.search.rotation if isinstance(self.search, CorrelatedList) else None
 
     def cost(self) -> float:
         if self.orthogonal:
             return super().cost()
         if self._prefixes <= _MAX_ENUMERATED:
             return super().cost() + 4e-10 * self._prefixes
-        singular = self.columns > self.problem.n
-        return 3e-7 * (1.4 if singular else 1.2) ** self.columns
+        if self.columns > self.problem.n:
+            return 1e-7 * 1.52**self.columns
+        return 2e-7 * 1.28**self.columns
 
     @property
     def _prefixes(self) -> int:
@@ -94,7 +96,7 @@ class HardThreshold(BestSubset):
             raise ParameterError(message, "family", "design", "design_file", *(["sigma_ratio"] if cause else []))
 
 
-class _Enumeration(ListSearch):
+class _Enumeration(CorrelatedList):
     """A list search that reports the size of a model in place of its position."""
 
     @cached_property

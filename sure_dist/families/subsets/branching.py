@@ -1,15 +1,18 @@
 """Best subset on correlated columns by branch and bound. A set of columns is held as the bits of an integer.
 
-Both searches descend from the full model, since dropping columns never lowers the residual sum of squares (RSS).
-``search_by_inverse`` has much the sharper bound. ``search_by_rotations`` needs no inverse, so it serves any design.
+The search descends from the full model, since dropping columns never lowers the residual sum of squares (RSS). Its
+bound needs the inverse of XᵀX. Where columns are dependent or nearly so, the subsets are first split, once for all
+data, into parts that each have a safe inverse. If that takes too many parts, a slower search by rotations takes over.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from sure_dist.families.subsets.rotations import search_by_rotations
 from sure_dist.families.subsets.search import Search
-from sure_dist.families.subsets.spans import DEPENDENT, project_on_sets
+from sure_dist.families.subsets.spans import DEPENDENT, aligned, project_on_sets
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import (
@@ -19,18 +22,34 @@ from sure_dist.numerics.lanes import (
     lane,
     lane_numbers,
     load,
-    load_first,
     minimum,
     reinterpret,
     select,
     splat,
     store,
-    store_first,
     total,
 )
-from sure_dist.numerics.rows import row_product
+from sure_dist.numerics.rows import row_dot, row_product
 
 _MAX_CONDITION = 1e4  # Of the unit columns. Updating the inverse of XᵀX loses its square in relative accuracy.
+_MAX_PARTS = 500
+
+
+class Part(NamedTuple):
+    """The subsets that hold all the ``kept`` columns and any of the ``free`` ones.
+
+    ``inverse`` takes y to the coefficients of the free columns in the largest of these models, and ``outside`` to its
+    residual. Their ``covariance`` is at most diag(1/``weights``). Other columns, and padding to whole vectors, hold 0.
+    """
+
+    kept: int
+    free: int
+    kept_count: int
+    full_count: int
+    inverse: Array
+    outside: Array
+    covariance: Array
+    weights: Array
 
 
 class BranchingSearch(Search):
@@ -38,21 +57,24 @@ class BranchingSearch(Search):
 
     def __init__(self, unit: Array, size: int | None) -> None:
         self.unit, self.size = unit, size
-        count, rank = unit.shape
-        self._inverse = None
-        if count == rank and np.linalg.cond(unit) <= _MAX_CONDITION:
-            self._inverse = np.pad(np.linalg.inv(unit), ((0, 0), (0, -count % WIDTH)))
-            self._covariance = self._inverse.T @ self._inverse
-            deviations = np.sqrt(np.diag(self._covariance)[:count])
-            correlation = self._covariance[:count, :count] / np.outer(deviations, deviations)
-            self._weights = np.pad(1 / (np.linalg.eigvalsh(correlation)[-1] * deviations**2), (0, -count % WIDTH))
+        self.parts = split(unit, min(_MAX_PARTS, 2 ** (len(unit) / 3)))
 
     def choose(self, y: Array, penalties: Array) -> Integers:
-        size = -1 if self.size is None else self.size
-        if self._inverse is None:
-            return search_by_rotations(self.unit, y, penalties, size)
-        coefficients = row_product(y, self._inverse)
-        return search_by_inverse(self._covariance, self._weights, len(self.unit), coefficients, penalties, size)
+        if self.parts is None:
+            sets = search_by_rotations(self.unit, y, penalties, -1 if self.size is None else self.size)
+        else:
+            sets, least = np.zeros(len(y), np.int64), np.full(len(y), np.inf)
+            size = -1 if self.size is None else min(self.size, max(part.full_count for part in self.parts))
+            for part in self.parts:
+                if size < 0 or part.kept_count <= size <= part.full_count:
+                    residuals = row_product(y, part.outside)
+                    _search(
+                        part, row_product(y, part.inverse), row_dot(residuals, residuals), penalties, size, least, sets
+                    )
+        # Only independent columns have been kept. Any others will do to make up a size that they do not reach.
+        while self.size and (short := np.bitwise_count(sets) < self.size).any():
+            sets[short] |= sets[short] + 1
+        return sets
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         return project_on_sets(self.unit, choice, y)
@@ -62,6 +84,44 @@ class BranchingSearch(Search):
 
     def members(self, choice: Integers) -> Flags:
         return (choice[:, None] >> np.arange(len(self.unit)) & 1).astype(bool)
+
+
+def split(unit: Array, most: float) -> list[Part] | None:
+    """Parts that between them hold every independent set of the ``unit`` columns, or None if they are over ``most``.
+
+    While the free columns are ill conditioned, the one most to blame is dropped in one half and kept in the other.
+    """
+    parts: list[Part] = []
+    waiting = [(list[int](), np.arange(len(unit)))]
+    while waiting:
+        if len(parts) + len(waiting) > most:
+            return None
+        kept, free = waiting.pop()
+        beyond = np.linalg.qr(unit[kept].T, mode="complete")[0][:, len(kept) :]
+        rest = unit[free] @ beyond
+        lengths = np.linalg.norm(rest, axis=1)
+        adds = lengths > DEPENDENT
+        free, rest = free[adds], rest[adds] / lengths[adds, None]
+        left, values, right = np.linalg.svd(rest)
+        if len(values) == len(free) and values.max(initial=0) <= _MAX_CONDITION * values.min(initial=1):
+            directions = beyond @ right.T
+            inverse = np.zeros((unit.shape[1], len(unit) + -len(unit) % WIDTH))
+            inverse[:, free] = directions[:, : len(free)] / values @ left.T
+            parts.append(_part(kept, free, inverse, np.ascontiguousarray(directions[:, len(free) :])))
+        else:
+            blamed = np.abs(left[:, -1]).argmax()
+            others = np.delete(free, blamed)
+            waiting += [([*kept, int(free[blamed])], others), (kept, others)]
+    return parts
+
+
+def _part(kept: list[int], free: Integers, inverse: Array, outside: Array) -> Part:
+    covariance, weights = inverse.T @ inverse, np.zeros(inverse.shape[1])
+    variances = covariance[free, free]
+    correlation = covariance[np.ix_(free, free)] / np.sqrt(np.outer(variances, variances))
+    weights[free] = 1 / (np.linalg.eigvalsh(correlation).max(initial=1) * variances)
+    bits = sum(1 << column for column in kept), int((1 << free).sum())
+    return Part(*bits, len(kept), len(kept) + len(free), inverse, outside, covariance, weights)
 
 
 @inline
@@ -81,7 +141,7 @@ def _most_needed(coefficients: Array, variances: Array, level: int, free: int) -
     leader = np.uint64(0)
     for i in range(WIDTH):
         leader = max(leader, lane(leaders, i))
-    return np.int64(leader & np.uint64(63))
+    return int(np.int64(leader) & 63)
 
 
 @inline
@@ -107,28 +167,28 @@ def _least_rise(
 
 
 @kernel
-def search_by_inverse(
-    covariance: Array, weights: Array, count: int, full_fits: Array, penalties: Array, size: int
-) -> Integers:
-    """The best set for each row of coefficients in ``full_fits``. A negative ``size`` means any size.
+def _search(
+    part: Part, full_fits: Array, full_rss: Array, penalties: Array, size: int, minima: Array, out: Integers
+) -> None:
+    """Improve each row's criterion in ``minima`` and its set in ``out``, if ``part`` can. A negative ``size`` is any.
 
     A node has dropped ``level`` columns, kept some and left the rest free. With β the coefficients of the model that
     remains and H their covariance, dropping a set D as well raises the RSS by β_Dᵀ (H_DD)⁻¹ β_D. H only shrinks on the
     way down, and at the root H ≤ diag(1/``weights``). So the rise is at least the sum over D of weightⱼ βⱼ², and each
-    free column costs at least the lesser of that and the penalty. Rows are padded to whole vectors.
+    free column costs at least the lesser of that and the penalty.
     """
-    width = len(weights)
-    coefficients, variances = np.empty((count + 1, width)), np.empty((count + 1, width))
-    factors, rss, rises = np.empty((count, width)), np.zeros(count + 1), np.empty(width)
+    covariance, weights, count, width = part.covariance, part.weights, part.full_count, len(part.weights)
+    coefficients, variances = aligned(count + 1, width), aligned(count + 1, width)
+    factors, rss, rises = aligned(count, width), np.zeros(count + 1), np.empty(width)
     waiting = np.empty((count + 2, 5), np.int64)
     for j in range(width):
         variances[0, j] = covariance[j, j]
-    out = np.zeros(len(full_fits), np.int64)
     for row in range(len(full_fits)):
         for at in range(0, width, WIDTH):
             store(coefficients, at, load(full_fits, row * width + at))
-        penalty, least, pending = penalties[row] if size < 0 else 0.0, np.inf, 0
-        level, free, kept, kept_count, drop = 0, (1 << count) - 1, 0, 0, -1
+        penalty, least, pending = penalties[row] if size < 0 else 0.0, minima[row], 0
+        level, free, kept, kept_count, drop = 0, part.free, part.kept, part.kept_count, -1
+        rss[0] = full_rss[row]
         while True:
             if drop >= 0:
                 # One more step of a Cholesky factorisation of the root's H, which gives the column of this node's H.
@@ -173,113 +233,4 @@ def search_by_inverse(
                 found = fma(penalty, kept_count, rss[level]) + rise < least
             if not found:
                 break
-    return out
-
-
-@inline
-def _rotate(rows: Array, upper: int, lower: int, a: float, b: float, length: int) -> None:
-    """The Givens rotation that takes (a, b) to (|(a, b)|, 0), on ``length`` values from two flat offsets."""
-    radius = math.sqrt(fma(a, a, b * b))
-    if radius > 0:
-        cosine, sine = a / radius, b / radius
-        for at in range(0, length, WIDTH):
-            x, y = load_first(rows, upper + at, length - at), load_first(rows, lower + at, length - at)
-            store_first(rows, upper + at, length - at, fma(x, cosine, y * sine))
-            store_first(rows, lower + at, length - at, fma(y, cosine, x * -sine))
-
-
-@inline
-def _forward_selection(unit: Array, y: Array, row: int, table: Array, order: Integers) -> None:
-    """Fill ``table[0]`` with [R | Qᵀy] for the columns in the ``order`` that forward selection takes them."""
-    count, rank = unit.shape
-    width = table.shape[2]
-    for j in range(count):
-        order[j] = j
-        for i in range(count):
-            table[0, i, j] = unit[j, i] if i < rank else 0.0
-        table[0, j, count] = y[row, j] if j < rank else 0.0
-    for k in range(rank):
-        leader, most = k, -1.0
-        for j in range(k, count):
-            square, product = 0.0, 0.0
-            for i in range(k, rank):
-                square, product = square + table[0, i, j] ** 2, product + table[0, i, j] * table[0, i, count]
-            if square > DEPENDENT**2 and product * product / square > most:
-                leader, most = j, product * product / square
-        order[k], order[leader] = order[leader], order[k]
-        for i in range(rank):
-            table[0, i, k], table[0, i, leader] = table[0, i, leader], table[0, i, k]
-        for i in range(k + 1, rank):
-            _rotate(table, k * width + k, i * width + k, table[0, k, k], table[0, i, k], width - k)
-
-
-@kernel
-def search_by_rotations(unit: Array, y: Array, penalties: Array, size: int) -> Integers:
-    """The best set for each row of ``y``, by the dropping-columns tree (Gatu and Kontoghiorghes, 2006).
-
-    A node holds [R | Qᵀy] for its free columns, with the kept ones projected out, and so the RSS of every model that
-    keeps a leading run of them. Its child i keeps the first i and drops the next. A column that depends on those before
-    it is never kept, until a set falls short of ``size`` at the end.
-    """
-    count, rank = unit.shape
-    width, most = count + 1, count if size < 0 else size
-    table, order = np.zeros((count + 1, count, width)), np.empty((count + 1, count), np.int64)
-    rss, state = np.zeros(count + 1), np.zeros((count + 1, 4), np.int64)
-    out, tail, first_order = np.zeros(len(y), np.int64), np.empty(width), np.empty(count, np.int64)
-    for row in range(len(y)):
-        _forward_selection(unit, y, row, table, first_order)
-        for j in range(count):
-            order[0, j] = first_order[j]
-        penalty, least = penalties[row] if size < 0 else 0.0, np.inf
-        level, free, kept, kept_count = 0, count, 0, 0
-        while level >= 0:
-            # A new node: try its leading runs, and count its children.
-            tail[free] = rss[level]
-            for i in range(free - 1, -1, -1):
-                tail[i] = tail[i + 1] + table[level, i, free] ** 2
-            run, members = 0, kept
-            while True:
-                cost = fma(penalty, kept_count + run, tail[run])
-                if cost < least:
-                    least, out[row] = cost, members
-                if run == free or kept_count + run == most or abs(table[level, run, run]) <= DEPENDENT:
-                    break
-                run, members = run + 1, members | 1 << order[level, run]
-            state[level, 0], state[level, 1], state[level, 2] = free, kept, kept_count
-            state[level, 3] = min(run + 1, free - 1, most - kept_count)
-
-            # The next child that could win, the smallest first. Its new models keep at least one more column.
-            child = -1
-            while level >= 0 and child < 0:
-                state[level, 3] -= 1
-                child = state[level, 3]
-                if child < 0:
-                    level -= 1
-                elif fma(penalty, state[level, 2] + child + 1, rss[level]) >= least:
-                    child = -1
-            if level < 0:
-                break
-            free, kept, kept_count = state[level, 0] - child - 1, state[level, 1], state[level, 2] + child
-            for j in range(child):
-                kept |= 1 << order[level, j]
-            for j in range(free):
-                order[level + 1, j] = order[level, child + 1 + j]
-            top, height = (level + 1) * count * width, min(free + 1, rank - kept_count)
-            for i in range(free + 1):
-                source = (level * count + child + i) * width + child + 1
-                for at in range(0, free + 1, WIDTH):
-                    store_first(
-                        table, top + i * width + at, free + 1 - at, load_first(table, source + at, free + 1 - at)
-                    )
-            level += 1
-            for i in range(height - 1):
-                here = top + i * width + i
-                _rotate(table, here, here + width, table[level, i, i], table[level, i + 1, i], free + 1 - i)
-            rss[level] = rss[level - 1] + table[level, free, free] ** 2
-        for j in range(count):
-            missing = size
-            for i in range(count):
-                missing -= out[row] >> i & 1
-            if missing > 0:
-                out[row] |= 1 << j
-    return out
+        minima[row] = least

@@ -24,7 +24,6 @@ from sure_dist.numerics.lanes import (
     splat,
     store_first,
 )
-from sure_dist.numerics.sampling import Noise
 from sure_dist.numerics.streams import normal_pair, open_stream
 
 _TILT = 0.39  # Any value under ½ is valid. The largest at which a walk without signal still drifts away is 0.398.
@@ -53,9 +52,6 @@ class NestedSubsets(Family):
     def anchor(self, centres: Array, variances: Array) -> Integers:
         """The rank at which the mean of Cp is least."""
         return self._best_ranks(centres, 2.0 - variances)
-
-    def oracle(self, centre: Array, noise: Noise) -> Integers:
-        return self.anchor(centre[None], np.ones(1))
 
     def fixed(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         return _truncate(np.ascontiguousarray(y), choice), choice[:, None].astype(float)
@@ -140,15 +136,15 @@ def _walk_from_anchors(
                     else:
                         normal, spare, stream = normal_pair(stream)
                     has_spare = not has_spare
-                    j = np.uint64(rank if sign > 0 else rank - 1)
+                    crossed = np.uint64(rank if sign > 0 else rank - 1)
                     rank += sign
-                    y = fma(normal, scale, centres[row, j])
+                    y = fma(normal, scale, centres[row, crossed])
                     gain = fma(fma(y, y, -2.0), sign, gain)
                     term = fma(fma(y, normal * (1 / scale), -1.0), sign, term)
                     better = gain > best
                     best_term, best_rank = select(better, term, best_term), select(better, rank, best_rank)
                     best = maximum(gain, best)
-                    if not any_lane(best - gain < hopeless[j]):
+                    if not any_lane(best - gain < hopeless[crossed]):
                         break
             store_first(terms, row * draws + at, draws - at, best_term)
             store_first(ranks, row * draws + at, draws - at, best_rank)

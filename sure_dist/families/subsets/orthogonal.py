@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sure_dist.families.base import Draws
+from sure_dist.families.subsets.order import largest_left_out
 from sure_dist.families.subsets.search import Search, normal_chunks
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
@@ -36,10 +37,10 @@ class OrthogonalSearch(Search):
     def choose(self, y: Array, penalties: Array) -> Array:
         if self.size is None:
             return _above(y, penalties, 0)
-        return _above(y, self._cutoffs(np.square(y)), self.size)
+        return _above(y, largest_left_out(y, self.size), self.size)
 
     def project(self, y: Array, choice: Array) -> tuple[Array, Array]:
-        return _mask(y, choice)
+        return mask(y, choice)
 
     def tuning(self, choice: Array, ranks: Array) -> Array:
         return ranks
@@ -73,18 +74,9 @@ class OrthogonalSearch(Search):
             if self.size is None:
                 cutoffs = np.full(normals.shape[:2], penalty)
             else:
-                cutoffs = self._cutoffs(_squares(centres[rows], normals, scale))
+                cutoffs = largest_left_out(_draws(centres[rows], normals, scale), self.size).reshape(normals.shape[:2])
             _along_rows(centres[rows], anchors[rows], normals, scale, cutoffs, first, terms[rows], dfs[rows])
         return Draws(dfs, terms, dfs)
-
-    def _cutoffs(self, squares: Array) -> Array:
-        """The largest square in each row that is not among the ``size`` largest. It reorders ``squares``."""
-        assert self.size is not None
-        at = squares.shape[-1] - self.size - 1
-        if at < 0:
-            return np.full(squares.shape[:-1], -1.0)
-        squares.partition(at)
-        return squares[..., at].copy()
 
 
 @kernel
@@ -108,7 +100,8 @@ def _above(y: Array, cutoffs: Array, least: int) -> Array:
 
 
 @kernel
-def _mask(y: Array, marks: Array) -> tuple[Array, Array]:
+def mask(y: Array, marks: Array) -> tuple[Array, Array]:
+    """``y`` (centres × draws × d) times each centre's ones and zeros, and the number of ones."""
     count, draws, size = y.shape
     out, ranks = np.empty(y.shape), np.empty(count)
     for centre in range(count):
@@ -173,9 +166,9 @@ def _across_draws(
 
 
 @kernel
-def _squares(centres: Array, normals: Array, scale: float) -> Array:
+def _draws(centres: Array, normals: Array, scale: float) -> Array:
     count, draws, size, _ = normals.shape
-    out = np.empty((count, draws, size))
+    out = np.empty((count * draws, size))
     for centre in range(count):
         for row in range(centre * draws, (centre + 1) * draws):
             for at in range(0, size, WIDTH):
@@ -183,7 +176,7 @@ def _squares(centres: Array, normals: Array, scale: float) -> Array:
                 y = fma(
                     load_first(normals, row * size + at, left), scale, load_first(centres, centre * size + at, left)
                 )
-                store_first(out, row * size + at, left, y * y)
+                store_first(out, row * size + at, left, y)
     return out
 
 

@@ -8,6 +8,7 @@ from sure_dist.families.design import Design
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first, total
+from sure_dist.numerics.workspace import aligned_lines
 
 DEPENDENT = 1e-10
 """A unit column this close to the span of others adds nothing to it."""
@@ -28,6 +29,15 @@ def ordered_rotation(columns: Array) -> tuple[Array, Integers]:
         adding = np.flatnonzero(_independent(columns))
         rotation = np.linalg.qr(columns[adding].T, mode="complete")[0]
     return np.ascontiguousarray(rotation), adding
+
+
+@inline
+def aligned(rows: int, width: int) -> Array:
+    """Zeros that start on a cache line, for a ``width`` of whole vectors."""
+    flat = aligned_lines(rows * width // WIDTH)[: rows * width]
+    for at in range(0, rows * width, WIDTH):
+        store_first(flat, at, WIDTH, splat(0.0))
+    return flat.reshape(rows, width)
 
 
 @inline

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.families.subsets.spans import dot, extend, project
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.families.subsets.spans import aligned, dot, extend, project
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, lane, load, minimum, select, splat, store, store_first
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, minimum, select, splat, store, store_first
 
 _TIE = 1e-9  # The last model pays this much more than the first, so that rounding does not decide between equals.
 
@@ -19,23 +19,26 @@ _TIE = 1e-9  # The last model pays this much more than the first, so that roundi
 class Tree(NamedTuple):
     """Nodes in depth-first order, after the root, which is the empty model. The tree numbers its columns from 0.
 
-    ``ends`` gives the first model in the list that ends at each node, or -1. ``weights`` is the number of penalties
-    that it pays. ``links`` holds, from ``starts``, each node's substitution: the factors of its ancestors, then its
-    own. With orthogonal columns there are none, and no ``directions``.
+    ``forks`` marks those with several children. ``ends`` gives the first model in the list that ends at each node, or
+    -1, and ``weights`` the number of penalties that it pays. ``unit`` holds the columns, end to end. ``links`` holds,
+    from ``starts``, each node's substitution: the factors of its ancestors, then its own. These three and the
+    ``directions`` are empty where the columns are orthogonal.
     """
 
     columns: Integers
     depths: Integers
     parents: Integers
+    forks: Flags
     ends: Integers
     weights: Array
     ranks: Array
     starts: Integers
+    unit: Array
     links: Array
     directions: Array
 
 
-def grow(models: list[list[int]], unit: Array | None, pay_by_rank: bool) -> tuple[Tree, Integers]:
+def grow(models: list[list[int]], unit: Array | None) -> tuple[Tree, Integers]:
     """The tree of ``models``, each of them sorted, and the node at which each ends.
 
     ``unit`` holds the unit columns in their own Gram–Schmidt basis, or is None if they are orthogonal.
@@ -50,21 +53,25 @@ def grow(models: list[list[int]], unit: Array | None, pay_by_rank: bool) -> tupl
         depths += range(shared + 1, len(model) + 1)
         parents += path[shared:-1]
         leaves[index], previous = path[-1], model
-    shape = np.array(columns), np.array(depths), np.array(parents)
+    shape = np.array(columns), np.array(depths), np.array(parents), np.bincount(parents, minlength=len(parents)) > 1
     ends = np.full(len(columns), -1)
     nodes, first = np.unique(leaves, return_index=True)
     ends[nodes] = first
     sizes = shape[1].astype(float)
     if unit is None:
-        return Tree(*shape, ends, sizes, sizes, np.empty(0, np.int64), np.empty(0), np.empty((0, 0))), leaves
+        return Tree(
+            *shape, ends, sizes, sizes.copy(), np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty((0, 0))
+        ), leaves
     starts = np.append(0, np.cumsum(depths))
-    directions = unit[columns] if len(unit) else np.zeros((1, unit.shape[1]))
+    directions = unit[columns]
     ranks, links = _factorise(unit, shape[0], shape[1], starts, directions)
-    return Tree(*shape, ends, ranks if pay_by_rank else sizes, ranks, starts, links, directions), leaves
+    return Tree(*shape, ends, sizes, ranks, starts, unit.ravel(), links, directions), leaves
 
 
 @kernel
-def _factorise(unit: Array, columns: Integers, depths: Integers, starts: Integers, directions: Array) -> Lanes:
+def _factorise(
+    unit: Array, columns: Integers, depths: Integers, starts: Integers, directions: Array
+) -> tuple[Array, Array]:
     size = unit.shape[1]
     ranks, links = np.zeros(len(columns)), np.zeros(starts[-1])
     path, weights = np.zeros(len(unit) + 1, np.int64), np.empty(len(unit) + 1)
@@ -81,57 +88,62 @@ def _factorise(unit: Array, columns: Integers, depths: Integers, starts: Integer
 
 
 @inline
-def _correlate(unit: Array, y: Array, out: Array) -> None:
-    """⟨column, y⟩ for each column. Column j lies in the first j + 1 coordinates."""
-    for column in range(len(unit)):
-        store(out, column * WIDTH, _weigh(unit, column * unit.shape[1], y, min(column + 1, unit.shape[1]), splat(0.0)))
-
-
-@inline
 def _weigh(factors: Array, start: int, vectors: Array, count: int, sums: Lanes) -> Lanes:
-    """Add ``count`` vectors to ``sums``, times the factors from a flat offset. Four sums hide the latency."""
-    flat, done = factors.flat, 0
-    if count >= 8:
-        second, third, fourth, done = splat(0.0), splat(0.0), splat(0.0), count & ~3
-        for k in range(0, done, 4):
-            sums = fma(flat[start + k], load(vectors, k * WIDTH), sums)
-            second = fma(flat[start + k + 1], load(vectors, (k + 1) * WIDTH), second)
-            third = fma(flat[start + k + 2], load(vectors, (k + 2) * WIDTH), third)
-            fourth = fma(flat[start + k + 3], load(vectors, (k + 3) * WIDTH), fourth)
+    """Add ``count`` vectors to ``sums``, times the factors from ``start``. Four sums hide the latency."""
+    done = count & ~3 if count >= 12 else 0
+    second = third = fourth = splat(0.0)
+    for k in range(0, done, 4):
+        sums = fma(factors[np.uint64(start + k)], load(vectors, k * WIDTH), sums)
+        second = fma(factors[np.uint64(start + k + 1)], load(vectors, (k + 1) * WIDTH), second)
+        third = fma(factors[np.uint64(start + k + 2)], load(vectors, (k + 2) * WIDTH), third)
+        fourth = fma(factors[np.uint64(start + k + 3)], load(vectors, (k + 3) * WIDTH), fourth)
+    if done:
         sums = (sums + second) + (third + fourth)
     for k in range(done, count):
-        sums = fma(flat[start + k], load(vectors, k * WIDTH), sums)
+        sums = fma(factors[np.uint64(start + k)], load(vectors, k * WIDTH), sums)
     return sums
 
 
 @inline
-def _scan(tree: Tree, products: Array, penalty: Lanes, shifts: Array, anchor: int, work: Array, record: bool) -> Lanes:
-    """Try every model on the data whose inner products with the columns are ``products``.
+def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work: Array, found: Array) -> None:
+    """Try every model on the ``WIDTH`` data sets in ``data``, at the penalties in ``found[0]``.
 
-    Returns the position of the best in the list, its rank, and its ⟨Py, y − centre⟩ less that of the node ``anchor``.
-    ``shifts`` holds the centre's coordinate at each node; ``record`` fills it from the first lane.
+    The next rows of ``found`` get the position of the best model, its rank, and its ⟨Py, y − centre⟩ less that of the
+    node ``anchor``. ``shifts`` (``WIDTH`` centres for each node) holds the coordinates of the centres. With no
+    ``centre``, that is -1, it is filled in from ``data``. Orthogonal columns need just a row for each column.
     """
     columns, depths, ends, starts, links = tree.columns, tree.depths, tree.ends, tree.starts, tree.links
-    weights, ranks, tie = tree.weights, tree.ranks, _TIE / len(columns)
-    gains, crosses = work.shape[1] * WIDTH, 2 * work.shape[1] * WIDTH
-    zero = splat(0.0)
-    least, best, best_rank = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(float(ends[0])), zero
-    best_cross, anchor_cross = zero, zero
-    store(work, gains, zero)
-    store(work, crosses, zero)
+    weights, ranks, tie, penalty = tree.weights, tree.ranks, _TIE / len(columns), load(found, 0)
+    gains, crosses, products = work.shape[1], 2 * work.shape[1], 3 * work.shape[1]
+    size = len(data)
+    for column in range(len(tree.unit) // max(size, 1)):  # Column j lies in the first j + 1 coordinates.
+        store(
+            work, products + column * WIDTH, _weigh(tree.unit, column * size, data, min(column + 1, size), splat(0.0))
+        )
+
+    least, best = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(float(ends[0]))
+    best_rank = best_cross = anchor_cross = gain = cross = splat(0.0)
+    store(work, gains, gain)
+    store(work, crosses, cross)
     for node in range(np.uint64(1), np.uint64(len(columns))):
         above = depths[node] - 1
-        coordinate = load(products, columns[node] * WIDTH)
+        if above != depths[node - np.uint64(1)]:
+            gain, cross = load(work, gains + above * WIDTH), load(work, crosses + above * WIDTH)
         if len(links):
-            start = starts[node]
-            coordinate = _weigh(links, start, work, above, coordinate * links[np.uint64(start + above)])
+            start, slot = starts[node], np.uint64(node)
+            coordinate = load(work, products + columns[node] * WIDTH) * links[np.uint64(start + above)]
+            coordinate = _weigh(links, start, work, above, coordinate)
             store(work, above * WIDTH, coordinate)
-        if record:
-            shifts[node] = lane(coordinate, 0)
-        gain = fma(coordinate, coordinate, load(work, gains + above * WIDTH))
-        cross = fma(coordinate, coordinate - shifts[node], load(work, crosses + above * WIDTH))
-        store(work, gains + (above + 1) * WIDTH, gain)
-        store(work, crosses + (above + 1) * WIDTH, cross)
+        else:
+            coordinate, slot = load(data, columns[node] * WIDTH), np.uint64(columns[node])
+        gain = fma(coordinate, coordinate, gain)
+        if centre >= 0:
+            cross = fma(coordinate, coordinate - shifts[slot, np.uint64(centre)], cross)
+        else:
+            store(shifts, np.int64(slot) * WIDTH, coordinate)
+        if tree.forks[node]:
+            store(work, gains + (above + 1) * WIDTH, gain)
+            store(work, crosses + (above + 1) * WIDTH, cross)
         if ends[node] >= 0:
             position = float(ends[node])
             cost = fma(penalty, weights[node], tie * position) - gain
@@ -140,40 +152,46 @@ def _scan(tree: Tree, products: Array, penalty: Lanes, shifts: Array, anchor: in
             least, best_cross = minimum(cost, least), select(better, cross, best_cross)
             if np.int64(node) == anchor:
                 anchor_cross = cross
-    return best, best_rank, best_cross - anchor_cross
+    store(found, WIDTH, best)
+    store(found, 2 * WIDTH, best_rank)
+    store(found, 3 * WIDTH, best_cross - anchor_cross)
 
 
 @inline
-def _workspace(tree: Tree, unit: Array, size: int) -> tuple[Array, Array, Array, Array]:
-    """Room for the data, their inner products (the same array for orthogonal columns), the scan and the shifts."""
-    data = np.zeros((size, WIDTH))
-    products = np.empty((len(unit), WIDTH)) if len(unit) else data
-    return data, products, np.empty((3, tree.depths.max() + 1, WIDTH)), np.zeros(len(tree.columns))
+def _workspace(tree: Tree, size: int) -> tuple[Array, Array, Array, Array]:
+    """The arrays ``data``, ``shifts``, ``work`` and ``found`` of a scan."""
+    shifts, deepest = (
+        aligned(len(tree.columns) if len(tree.unit) else size, WIDTH),
+        max(size, len(tree.unit) // max(size, 1)),
+    )
+    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(4, WIDTH)
+
+
+@inline
+def _transpose(rows: Array, top: int, data: Array) -> None:
+    for i in range(min(WIDTH, len(rows) - top)):
+        for j in range(rows.shape[1]):
+            data[j, i] = rows[np.uint64(top + i), j]
 
 
 @kernel
-def choose_in_tree(tree: Tree, unit: Array, y: Array, penalties: Array) -> Integers:
+def choose_in_tree(tree: Tree, y: Array, penalties: Array) -> Integers:
     """The position of the best model for each row of ``y``, which holds only the coordinates that the tree uses."""
     count, size = y.shape
-    data, products, work, shifts = _workspace(tree, unit, size)
-    positions, lane_penalties = np.empty(count, np.int64), np.zeros(WIDTH)
+    data, shifts, work, found = _workspace(tree, size)
+    positions = np.empty(count, np.int64)
     for top in range(0, count, WIDTH):
-        height = min(WIDTH, count - top)
-        for i in range(height):
-            lane_penalties[i] = penalties[top + i]
-            for j in range(size):
-                data[j, i] = y[top + i, j]
-        _correlate(unit, data, products)
-        best, _, _ = _scan(tree, products, load(lane_penalties, 0), shifts, 0, work, False)
-        for i in range(height):
-            positions[top + i] = np.int64(lane(best, i))
+        _transpose(y, top, data)
+        store(found, 0, load_first(penalties, top, count - top))
+        _scan(tree, data, shifts, -1, 0, work, found)
+        for i in range(min(WIDTH, count - top)):
+            positions[top + i] = np.int64(found[1, i])
     return positions
 
 
 @kernel
 def draw_in_tree(
     tree: Tree,
-    unit: Array,
     centres: Array,
     anchors: Integers,
     normals: Array,
@@ -184,21 +202,24 @@ def draw_in_tree(
 ) -> None:
     """Fill in the position from 1, the edf term and the rank of each draw. ``anchors`` are nodes."""
     count, groups, size, _ = normals.shape
-    data, products, work, shifts = _workspace(tree, unit, size)
+    data, shifts, work, found = _workspace(tree, size)
     draws = out[0].shape[1]
+    store(found, 0, splat(penalty))
     for row in range(count):
-        for group in range(-1, groups):  # The extra pass is over the centre itself.
+        if row % WIDTH == 0:
+            _transpose(centres, row, data if len(tree.unit) else shifts)
+            if len(tree.unit):
+                _scan(tree, data, shifts, -1, 0, work, found)
+        for group in range(groups):
             for j in range(size):
-                normal = load(normals, ((row * groups + max(group, 0)) * size + j) * WIDTH)
-                store(data, j * WIDTH, fma(normal, scale if group >= 0 else 0.0, centres[row, j]))
-            _correlate(unit, data, products)
-            best, rank, cross = _scan(tree, products, penalty, shifts, anchors[row], work, group < 0)
-            if group >= 0:
-                at = first + group * WIDTH
-                term = fma(cross, 1 / (scale * scale), tree.ranks[anchors[row]] - rank)
-                store_first(out[0], row * draws + at, draws - at, best + 1.0)
-                store_first(out[1], row * draws + at, draws - at, term)
-                store_first(out[2], row * draws + at, draws - at, rank)
+                normal = load(normals, ((row * groups + group) * size + j) * WIDTH)
+                store(data, j * WIDTH, fma(normal, scale, centres[row, j]))
+            _scan(tree, data, shifts, row % WIDTH, anchors[row], work, found)
+            at, rank = first + group * WIDTH, load(found, 2 * WIDTH)
+            term = fma(load(found, 3 * WIDTH), 1 / (scale * scale), tree.ranks[anchors[row]] - rank)
+            store_first(out[0], row * draws + at, draws - at, load(found, WIDTH) + 1.0)
+            store_first(out[1], row * draws + at, draws - at, term)
+            store_first(out[2], row * draws + at, draws - at, rank)
 
 
 @kernel
