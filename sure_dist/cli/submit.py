@@ -1,13 +1,15 @@
 """``sure-dist submit``."""
 
+import atexit
+import gc
 import shlex
-import signal
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from sure_dist.engine.interrupts import interruptible
 from sure_dist.errors import SureDistError
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ _HEADLINE_REPLICATIONS = 10**9
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a key with a TOML value.")
 @click.option("--detach", is_flag=True, help="Return once the scheduler has the job.")
 @click.option("--dry-run", is_flag=True, help="Check the job and estimate its size and time, without running it.")
+@interruptible("Interrupted. What was finished is kept, and the same command resumes.")
 def submit(
     job_file: Path,
     out: str | None,
@@ -35,25 +38,25 @@ def submit(
     dry_run: bool,
 ) -> None:
     """Run a job, or resume or extend it."""
+    from sure_dist.engine.processes import collect_seldom
+
+    started = time.monotonic()
+    collect_seldom()
+    atexit.register(gc.freeze)  # Spares the last collection, which visits every object of every library.
+
     from sure_dist.engine import submit as engine
+    from sure_dist.engine.connect import choose_scheduler
     from sure_dist.engine.forecast import forecast
     from sure_dist.engine.job import Job
     from sure_dist.engine.progress import duration
     from sure_dist.engine.settings import parse_assignment
 
-    started = time.monotonic()
     job = Job.load(job_file, dict(map(parse_assignment, assignments)))
     if dry_run:
-        engine.choose_scheduler(None, scheduler, workers)
+        choose_scheduler(None, scheduler, workers)
         _show_forecast(forecast(job, out, workers), bool(job.precision))
         return
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach)
-    except KeyboardInterrupt:
-        raise SureDistError("Interrupted. What was finished is kept, and the same command resumes.") from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+    goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach)
     store = shlex.quote(str(goal.journal.location))
     if detach:
         click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")

@@ -1,127 +1,196 @@
-"""The Dask cluster that a run uses, and all that we ask of it."""
+"""Run one job's tasks on a Dask cluster, and take their results as they come."""
 
-import logging
-import os
+import asyncio
+import itertools
+import pickle
+import queue
+import random
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from collections import Counter, deque
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
-import dask
-from dask.system import CPU_COUNT
-
-from sure_dist.engine.isolation import release
-from sure_dist.engine.local import LOOPBACK, LocalWorkers
+from sure_dist.engine.local import LocalWorkers
 from sure_dist.engine.plan import Work
-from sure_dist.engine.versions import MUST_MATCH, mismatches
-from sure_dist.errors import InputError, SureDistError
+from sure_dist.engine.roster import LOST, Roster
+from sure_dist.errors import SureDistError
 
-MAX_WORKERS = 1024
+_DEPTH = 2
+"""Tasks for each thread: one waits behind the one that runs."""
+_INLINE_BYTES = 2**15
+"""A job no larger than this travels with each task. A larger one is put on the cluster once."""
+_MOST_FETCHED = 8  # A result may hold a whole block, so few are brought here at a time.
+_SETTLING_SECONDS = 10.0
 
-_ANSWER_SECONDS = 60
-_LOST = "The connection to the scheduler was lost. What was finished is kept: submit again to resume."
+
+@dataclass
+class _Call:
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    tag: Any
+    worker: str | None = None
+    future: Any = None
 
 
 class Cluster:
-    """A client, with the job's ``Work`` placed on its cluster."""
+    """One thread uses it. ``workers`` are those of a local cluster, which are replaced when they die or freeze.
+
+    Each task names the worker that has room for it, as a preference: Dask may move it, and does if that worker dies.
+    Left to itself, Dask would send tasks to wherever the job's files already are, and to workers that have frozen.
+    """
 
     def __init__(self, client: Any, work: Work, workers: LocalWorkers | None = None) -> None:
         self.client, self.work, self.workers = client, work, workers
-        self.trouble = ""
-        """Why no work is being done, if that is so."""
+        self.threads = len(workers.processes) if workers else 1
+        """How many tasks can run at once, or 1 with no workers."""
+        self._arrivals: queue.SimpleQueue[tuple[str, Any, BaseException | None] | None] = queue.SimpleQueue()
+        own = self.threads if workers else 0
+        self._roster = Roster(client, work.versions, own, lambda: self._arrivals.put(None))
+        self._look, self._looked, self._manned = self._roster.look, time.monotonic(), time.monotonic()
+        self._calls: dict[str, _Call] = {}
+        self._passed_over: list[Any] = []
+        self._loads: Counter[str | None] = Counter()
+        self._vacancies: deque[str | None] = deque()
         self._placed: Any = None
-        self._threads, self._next_look, self._last_manned = 1, 0.0, time.monotonic()
-        self._checked: set[str] = set()
+        self._numbers = itertools.count()
+        self._turns = asyncio.Semaphore(_MOST_FETCHED)
+        self._watching = self._in_background(self._roster.watch())
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, key: str) -> Any:
-        """Run ``function(work, *arguments)``."""
-        with self._connection():
-            if self._placed is None:
-                self._placed = self.client.submit(_place, _Opaque(self.work), key=f"job-{self.work.token}")
-            return self.client.submit(_call, function, self._placed, _Opaque(arguments), key=key)
+    @property
+    def addresses(self) -> list[str]:
+        """Of the workers that are fit."""
+        return list(self._roster.look.threads)
 
-    def result(self, future: Any, meanwhile: Callable[[], None]) -> Any:
-        """The result of ``future``, or None if every worker that tried it died."""
-        from distributed import KilledWorker
+    @property
+    def has_room(self) -> bool:
+        return bool(self._vacancies)
 
-        while True:
-            if future.done():
-                with self._connection(), suppress(TimeoutError):
-                    try:
-                        return future.result(timeout=10)
-                    except KilledWorker:
-                        if self._placed.status == "error":
-                            self._placed.retry()
-                        return None
-            else:
-                time.sleep(0.02)
-            self.threads()
-            meanwhile()
-
-    def threads(self) -> int:
-        """How many tasks can run at once, or 1 with no workers. Asking also looks after the cluster's health."""
-        if self.client.status != "running":
-            raise SureDistError(_LOST)
-        if self.workers:
-            self.workers.revive()
-            return len(self.workers.processes)
-        if time.monotonic() >= self._next_look:
-            workers = self._ask(self.client.scheduler.ncores)
-            if not self._checked >= workers.keys():
-                self.check_versions()
-                self._checked |= workers.keys()
-            now = time.monotonic()
-            self._threads, self._next_look = max(1, sum(workers.values())), now + 1
-            self._last_manned = now if workers else self._last_manned
-            waited = now - self._last_manned > 2
-            self.trouble = "The cluster has no workers. Waiting for some to join." * waited
-        return self._threads
+    @property
+    def trouble(self) -> str:
+        """Why no work is being done, if that is so."""
+        if time.monotonic() - self._looked > 15:
+            return "The scheduler does not answer. Waiting for it."
+        if self._look.threads or time.monotonic() - self._manned < (15 if self.workers else 2):
+            return ""
+        if self._look.silent:
+            return "The cluster's workers do not answer. Waiting for them, or for others to join."
+        return "The cluster has no workers. Waiting for some to join."
 
     def check_versions(self) -> None:
-        """Dask's own handlers answer this, so it sends no code that a mismatched process could die of."""
-        modules = {name: name.replace("-", "_") for name in MUST_MATCH}
-        request = {"op": "versions", "packages": [module for module in modules.values() if module != "python"]}
-        found = {"the scheduler": self._ask(self.client.scheduler.versions, packages=request["packages"])}
-        with suppress(SureDistError):  # A worker that does not answer is checked by its first task.
-            found |= self._ask(self.client.scheduler.broadcast, msg=request, on_error="ignore", seconds=15)
-        problems: dict[str, list[str]] = {}
-        for place, report in found.items():
-            there = {name: report["packages"].get(module) for name, module in modules.items()}
-            if differences := mismatches(self.work.versions, there):
-                problems.setdefault(", ".join(differences), []).append(place)
-        if problems:
-            lines = [
-                f"  {places[0]}{f' and {len(places) - 1} more' * (len(places) > 1)}: {text}"
-                for text, places in problems.items()
-            ]
-            raise InputError("\n".join(["The cluster does not match this machine. Install the same versions:", *lines]))
+        """Of the scheduler and the present workers. One that answers late, or joins later, is checked before use."""
+        deadline = time.monotonic() + _SETTLING_SECONDS
+        while not (self._roster.settled or self._watching.done()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self._roster.check()
 
-    def release(self, futures: list[Any]) -> None:
-        """Stop our tasks and free what they hold, leaving other jobs on the cluster alone."""
+    def submit(self, function: Callable[..., Any], *arguments: Any, tag: Any) -> None:
+        """Run ``function(work, *arguments)``."""
+        self._send(_Call(function, arguments, tag))
+
+    def next_result(self, seconds: float) -> tuple[Any, Any] | None:
+        """A task's tag and its result, which is None if every worker that tried it died. Waits up to ``seconds``."""
+        from distributed import KilledWorker
+
+        arrival = None
+        with suppress(queue.Empty):
+            arrival = self._arrivals.get(timeout=seconds)
+        self._look_after()
+        if arrival is None or arrival[0] not in self._calls:
+            return None
+        key, result, error = arrival
+        call = self._forget(key)
+        call.future.release()
+        with self.connection():
+            if isinstance(error, KilledWorker):
+                if not isinstance(self._placed, _Opaque) and self._placed.status == "error":
+                    self._placed.retry()
+            elif error:
+                raise error
+        return call.tag, result
+
+    def close(self) -> None:
+        """Give our tasks up, which stops them, and leave other jobs on the cluster alone. It waits for no answer."""
         if self.workers:
             self.workers.close()
-        elif self._placed is not None and self.client.status == "running":
-            with suppress(Exception):  # The cluster may be gone, which releases everything too.
-                self.client.cancel([*futures, self._placed], force=True)
-                if self.work.has_user_code:
-                    self.client.run(release, self.work.token, on_error="ignore", callback_timeout=5)
-        self._placed = None
-
-    def _ask(self, call: Callable[..., Any], seconds: float = _ANSWER_SECONDS, **arguments: Any) -> Any:
-        try:
-            return self.client.sync(call, callback_timeout=seconds, **arguments)
-        except (OSError, RuntimeError, CancelledError) as error:
-            raise SureDistError(_LOST) from error
+        with suppress(RuntimeError):  # The client's loop may have been closed.
+            self._watching.cancel()
+            for future in [*(call.future for call in self._calls.values()), *self._passed_over]:
+                future.release()
+        self._calls, self._passed_over, self._placed = {}, [], None
 
     @contextmanager
-    def _connection(self) -> Iterator[None]:
+    def connection(self) -> Iterator[None]:
+        """Dask reports a lost scheduler in many ways."""
         try:
             yield
-        except Exception as error:
-            if isinstance(error, CancelledError) or self.client.status != "running":
-                raise SureDistError(_LOST) from error
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, CancelledError | asyncio.CancelledError) or self.client.status != "running":
+                raise SureDistError(LOST) from error
             raise
+
+    def _send(self, call: _Call) -> None:
+        key = f"{call.function.__name__}-{self.work.token}-{next(self._numbers)}"
+        call.worker = self._vacancies.popleft() if self._vacancies else random.choice([*self._look.threads] or [None])
+        where = {"workers": [call.worker], "allow_other_workers": True} if call.worker else {}
+        with self.connection():
+            parts = call.function, self._place(), _Opaque(call.arguments)
+            call.future = self.client.submit(_call, *parts, key=key, **where)
+            self._calls[key] = call
+            self._loads[call.worker] += 1
+            self._in_background(self._fetch(call.future))
+
+    def _place(self) -> Any:
+        """By a task rather than scattered data, so that the scheduler can make it again after losing every worker."""
+        if self._placed is None:
+            self._placed = _Opaque(self.work)
+            if len(pickle.dumps(self.work)) > _INLINE_BYTES:
+                self._placed = self.client.submit(_same, self._placed, key=f"job-{self.work.token}")
+        return self._placed
+
+    def _forget(self, key: str) -> _Call:
+        call = self._calls.pop(key)
+        self._loads[call.worker] -= 1
+        if self._loads[call.worker] < _DEPTH * self._look.threads.get(call.worker or "", 0):
+            self._vacancies.append(call.worker)
+        return call
+
+    async def _fetch(self, future: Any) -> None:
+        try:
+            await future.exception()  # Waits for the task without fetching its result.
+            async with self._turns:
+                while self._arrivals.qsize() > _MOST_FETCHED and future.key in self._calls:
+                    await asyncio.sleep(0.005)
+                self._arrivals.put((future.key, await future.result(), None))
+        except (Exception, asyncio.CancelledError) as error:
+            self._arrivals.put((future.key, None, error))
+
+    def _look_after(self) -> None:
+        """Act on the roster's latest look. All that takes a time in proportion to the cluster's size is here."""
+        if self._look is self._roster.look and not self._watching.done() and self.client.status == "running":
+            return
+        self._roster.check()
+        look = self._look = self._roster.look
+        self._looked = time.monotonic()
+        self._manned = self._looked if look.threads else self._manned
+        threads: dict[Any, int] = look.threads
+        if self.workers:
+            self.workers.revive(frozen=look.silent.values())
+        else:
+            threads = threads or {None: 1}  # A cluster that scales on demand must see a task before it has a worker.
+            self.threads = sum(threads.values())
+        places = [(load, worker) for worker, n in threads.items() for load in range(self._loads[worker], _DEPTH * n)]
+        self._vacancies = deque(worker for _, worker in sorted(places))
+        if look.silent and look.threads:
+            for key in [key for key, call in self._calls.items() if key in look.stuck or call.worker in look.silent]:
+                # Were the first copy cancelled, Dask would take its worker for idle and move other tasks to it.
+                self._passed_over.append(self._calls[key].future)
+                self._send(self._forget(key))
+
+    def _in_background(self, coroutine: Coroutine[Any, Any, None]) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
 
 
 class _Opaque:
@@ -131,90 +200,9 @@ class _Opaque:
         self.value = value
 
 
-def _place(work: _Opaque) -> _Opaque:
-    """A task rather than scattered data, so that the scheduler can make it again after losing every worker."""
+def _same(work: _Opaque) -> _Opaque:
     return work
 
 
 def _call(function: Callable[..., Any], work: _Opaque, arguments: _Opaque) -> Any:
     return function(work.value, *arguments.value)
-
-
-def configured_scheduler() -> str | None:
-    return dask.config.get("scheduler-address", None) or dask.config.get("scheduler-file", None)
-
-
-@contextmanager
-def open_cluster(work: Work, client: Any, scheduler: str | None, workers: int | None) -> Iterator[Cluster]:
-    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else a local cluster."""
-    with ExitStack() as stack:
-        local = None
-        if client is None and scheduler is None:
-            local = LocalWorkers(workers or CPU_COUNT)
-            stack.callback(local.close)
-            client = _start_local(stack, local)
-        elif client is None:
-            stack.enter_context(_quiet_dask())
-            client = _connect(str(scheduler))
-            stack.callback(_close, client)
-        cluster = Cluster(client, work, local)
-        stack.callback(cluster.release, [])
-        if local is None:
-            cluster.check_versions()
-        yield cluster
-
-
-def _start_local(stack: ExitStack, workers: LocalWorkers) -> Any:
-    from distributed import Client, LocalCluster, Security
-
-    stack.enter_context(_quiet_dask())
-    plain = Security(require_encryption=False)  # Dask's TLS settings are for the user's real cluster.
-    scheduler = LocalCluster(
-        n_workers=0,
-        host=LOOPBACK,
-        protocol="tcp://",
-        security=plain,
-        dashboard_address=f"{LOOPBACK}:0",
-        # With no time to live, workers survive a laptop's sleep. Those that die are noticed at once all the same.
-        scheduler_kwargs={"dashboard": False, "worker_ttl": "365 days"},
-        silence_logs=False,
-    )
-    stack.callback(_close, scheduler)
-    workers.connect(scheduler.scheduler_address)
-    client = Client(scheduler.scheduler_address, security=plain, set_as_default=False)
-    stack.callback(_close, client)
-    return client
-
-
-def _connect(scheduler: str) -> Any:
-    from distributed import Client
-
-    is_file = "://" not in scheduler and (os.path.isfile(scheduler) or ":" not in scheduler)  # noqa: PTH113
-    if is_file and not os.path.isfile(scheduler):  # noqa: PTH113
-        raise InputError(f"--scheduler {scheduler} is neither a scheduler file nor an address like tcp://host:8786.")
-    try:
-        with dask.config.set({"scheduler-address": None}):
-            return Client(**{"scheduler_file" if is_file else "address": scheduler}, set_as_default=False)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"Cannot use the scheduler {scheduler}: {error}") from None
-    except OSError as error:
-        raise SureDistError(f"Cannot reach the scheduler {scheduler}: {error}. Is it running?") from None
-
-
-def _close(resource: Any) -> None:
-    with suppress(Exception):  # Its other end may be gone.
-        resource.close(timeout=3)
-
-
-@contextmanager
-def _quiet_dask() -> Iterator[None]:
-    """What goes wrong on a cluster of ours reaches the user as one message, not as Dask's log of it."""
-    import distributed  # noqa: F401  Importing it sets the levels.
-
-    logger = logging.getLogger("distributed")
-    usual = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(usual)

@@ -5,29 +5,36 @@ import logging
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
+from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.plan import Plan
 from sure_dist.engine.progress import Progress
+from sure_dist.engine.reproduction import check_reproduction
 from sure_dist.engine.tasks import Destination, sees
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import JOURNAL, Location
 from sure_dist.store.runs import Run
 
+_ANSWER_SECONDS = 120
 _log = logging.getLogger("distributed.sure_dist")
 
 
 def check_reach(cluster: Cluster, location: Location) -> None:
     """With no client to pass results through, the cluster itself must see the store and be able to write to it."""
-    with _witness(location) as destination:
+    with _witness(location) as destination, cluster.connection():
         found = {"the scheduler": cluster.client.run_on_scheduler(_can_write, destination)}
-        found |= cluster.client.run(_can_write, destination, on_error="ignore")
+        if workers := cluster.addresses:
+            with suppress(TimeoutError):  # What a silent worker computes can go through the scheduler.
+                found |= cluster.client.run(
+                    _can_write, destination, workers=workers, on_error="ignore", callback_timeout=_ANSWER_SECONDS
+                )
     if blind := [place for place, can in found.items() if not can]:
         raise InputError(
             f"--detach needs a store that the scheduler and workers can write to, and {location} is out of reach of "
@@ -36,33 +43,42 @@ def check_reach(cluster: Cluster, location: Location) -> None:
         )
 
 
-def hand_over(cluster: Cluster, plan: Plan, location: Location, run: Run) -> None:
-    """Returns once the scheduler has the job."""
-    cluster.client.run_on_scheduler(_start, plan, location.url, run)
+def hand_over(cluster: Cluster, goal: Goal, run: Run, unchecked: bool) -> None:
+    """Returns once the scheduler has the job. If ``unchecked``, it must first see that the store is reproduced."""
+    if not unchecked:
+        goal.journal.ask_for(goal.request)
+    with cluster.connection():
+        cluster.client.run_on_scheduler(_start, goal.plan, goal.journal.location.url, run, unchecked)
 
 
-def _start(plan: Plan, url: str, run: Run, dask_scheduler: Any = None) -> None:
+def _start(plan: Plan, url: str, run: Run, unchecked: bool, dask_scheduler: Any = None) -> None:
     run.save(Location(url))  # From here on, the record names this process rather than the client.
     security = copy.copy(dask_scheduler.security)
     if security.tls_client_cert is None:
         security.tls_client_cert, security.tls_client_key = security.tls_scheduler_cert, security.tls_scheduler_key
-    arguments = plan, Location(url), run, dask_scheduler.address, security
+    arguments = plan, Location(url), run, unchecked, dask_scheduler.address, security
     threading.Thread(target=_drive, args=arguments, name="sure-dist driver", daemon=True).start()
 
 
-def _drive(plan: Plan, location: Location, run: Run, address: str, security: Any) -> None:
+def _drive(plan: Plan, location: Location, run: Run, unchecked: bool, address: str, security: Any) -> None:
     from distributed import Client
 
-    driver = None
+    def while_checking() -> None:
+        heartbeat.check()
+        heartbeat.news = "stalled" if cluster.trouble else "running", cluster.trouble
+
     try:
-        with Client(address, security=security, set_as_default=False) as client:
+        with (
+            Heartbeat(run, location) as heartbeat,
+            Client(address, security=security, set_as_default=False) as client,
+            closing(Cluster(client, plan.work)) as cluster,
+        ):
             goal = Goal(plan, Journal(location, plan.request))
-            driver = Driver(goal, run, Cluster(client, plan.work), Progress(shown=False))
-            driver.run()
+            if unchecked:
+                check_reproduction(goal, cluster, while_checking)
+            Driver(goal, heartbeat, cluster, Progress(shown=False)).run()
     except Exception as error:
         _log.warning("The job for %s ended early: %s", location, error, exc_info=not isinstance(error, SureDistError))
-        if driver is None:
-            run.save(location, "failed", str(error))
 
 
 def _can_write(destination: Destination) -> bool:

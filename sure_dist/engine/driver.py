@@ -3,64 +3,61 @@
 The driver keeps nothing that matters. Whenever it dies, the next one finds what is left by listing the journal.
 """
 
-import queue
 import time
-import uuid
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
+from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
-from sure_dist.engine.heartbeat import Heartbeat, StoppedError
+from sure_dist.engine.heartbeat import Heartbeat
+from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.sizing import Backlog
 from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block, same_variables
 from sure_dist.errors import SureDistError
-from sure_dist.store.arrays import write_arrays
+from sure_dist.store.arrays import load_libraries, write_arrays
 from sure_dist.store.location import StorageError
 from sure_dist.store.names import check_names
-from sure_dist.store.runs import Run
-from sure_dist.store.secrets import without_secrets
-
-if TYPE_CHECKING:
-    from sure_dist.engine.cluster import Cluster
 
 Result = TypeVar("Result")
 
 _OUTAGE_SECONDS = 600
 """How long to wait for an object store that has gone away."""
-_QUICK_VALUES = 5 * 10**7
+_QUICK_BYTES_ON_DISK, _QUICK_BYTES_REMOTE = 4 * 10**8, 2 * 10**7
 """After an early stop, the arrays are rebuilt only if there is no more than this to write."""
 _MOST_KILLS = 3
+_QUIET_SECONDS = 30.0
+"""When no result has come for this long, beyond what tasks should take, the user is told."""
 
 
 class Driver:
     """``cluster`` may be None if the store already holds every replication."""
 
-    def __init__(self, goal: Goal, run: Run, cluster: "Cluster | None", progress: Progress) -> None:
+    def __init__(self, goal: Goal, heartbeat: Heartbeat, cluster: Cluster | None, progress: Progress) -> None:
         self.goal, self.plan, self.journal = goal, goal.plan, goal.journal
-        self.cluster, self.progress = cluster, progress
-        self.heartbeat = Heartbeat(run, self.journal.location)
-        self._destination = Destination(self.journal.location.url, run.path)
+        self.heartbeat, self.cluster, self.progress = heartbeat, cluster, progress
+        self._destination = Destination(self.journal.location.url, heartbeat.record.path)
         self._backlog = Backlog(self.plan)
-        self._running: dict[Any, list[Span]] = {}
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._running, self._running_seconds, self._result_due = 0, 0.0, 0.0
         self._variables: dict[int, list[str]] = {}
         self._names: dict[str, None] = {}
         self._kills: Counter[int] = Counter()
         self._probed: Counter[int] = Counter()
+        self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
         self._started = time.monotonic()
 
     def run(self) -> None:
-        self.heartbeat.start()
         try:
             self._fill()
         except BaseException as error:
-            self._wind_up(error)
+            if self.cluster:
+                self.cluster.close()
+            if not isinstance(error, StorageError):
+                self._show_what_is_there()
             raise
-        self.heartbeat.end("finished")
 
     def _fill(self) -> None:
         self._patiently(self.journal.repair)
@@ -72,34 +69,31 @@ class Driver:
             more = self._patiently(self.goal.advance)
         self._patiently(lambda: self.journal.ask_for(self.goal.request))
         if self.cluster:
-            self.cluster.release([])
-        self._patiently(self._write_arrays)
+            self.cluster.close()
+        self.progress.finish()
+        self._patiently(lambda: self._write_arrays(self.heartbeat.check))
         done, failed, total, _ = self.journal.tally(self.goal.request.wanted, self.goal.cells)
         if done + failed < total or self.journal.damaged:
             raise SureDistError(f"Files in {self.journal.location} were damaged during the run. Submit the job again.")
 
-    def _wind_up(self, error: BaseException) -> None:
-        if self.cluster:
-            self.cluster.release(list(self._running))
-        cancelled = isinstance(error, KeyboardInterrupt | StoppedError)
-        message = "Stopped. Submit the job again to resume." if cancelled else without_secrets([str(error)])[0]
-        try:
-            if not isinstance(error, StorageError):
-                with suppress(SureDistError):
-                    self.journal.refresh()
-                    if sum(s.size for h in self.journal.headers.values() for s in h.segments) <= 8 * _QUICK_VALUES:
-                        self._write_arrays()
-        finally:
-            self.heartbeat.end("cancelled" if cancelled else "failed", message)
+    def _show_what_is_there(self) -> None:
+        """After an early stop, if that is quick. An object store that has gone away is not waited for."""
+        local = self.journal.location.local
+        with suppress(SureDistError):
+            if local or self.heartbeat.news[0] == "running":
+                self.journal.refresh()
+                if self.journal.size <= (_QUICK_BYTES_ON_DISK if local else _QUICK_BYTES_REMOTE):
+                    self._write_arrays(self.heartbeat.check_ownership)
 
-    def _write_arrays(self) -> None:
+    def _write_arrays(self, check: Callable[[], None]) -> None:
+        with uninterrupted():
+            load_libraries()
         self.heartbeat.look()
-        if self.heartbeat.replaced:
-            self.heartbeat.check()
-        write_arrays(self.journal)
+        write_arrays(self.journal, check)
 
     def _compute(self, spans: list[Span]) -> None:
-        assert self.cluster is not None
+        if (cluster := self.cluster) is None:
+            raise SureDistError(f"{self.journal.location} changed while it was being checked. Submit the job again.")
         cells = self.goal.cells
         done, _, total, _ = self.journal.tally(self.goal.request.wanted, cells)
         self.progress.begin(done, total - done - sum(span.stop - span.start for span in spans), total)
@@ -107,36 +101,29 @@ class Driver:
         self._names = dict.fromkeys(self.journal.variables)
         self._backlog.probing = self.plan.work.has_user_code and not done
         self._backlog.add(spans)
-        empty = not self.journal.headers
+        self._result_due = time.monotonic()
+        self._top_up(cluster)
+        if not self.journal.headers:  # While the workers start: from now on the store opens, all NaN.
+            self._patiently(lambda: self._write_arrays(self.heartbeat.check))
         while self._backlog or self._running:
             self.heartbeat.check()
-            threads = self.cluster.threads()
-            self._trouble(self.cluster.trouble)
-            self._top_up(threads)
-            if empty:  # While the workers start: from now on the store opens, all NaN.
-                self._patiently(self._write_arrays)
-                empty = False
-            with suppress(queue.Empty):
-                self._collect(self._finished.get(timeout=0.25))
-            self.progress.show(lambda threads=threads: self._seconds_left(threads))  # type: ignore[misc]
+            self._top_up(cluster)
+            if finished := cluster.next_result(0.25):
+                self._collect(*finished)
+            self._report(cluster)
         self._patiently(self.journal.refresh)
 
-    def _top_up(self, threads: int) -> None:
-        """Keep one task waiting behind each running one. A cluster that scales on demand sees some at all times."""
-        assert self.cluster is not None
-        while self._backlog and len(self._running) < 2 * threads:
-            spans, seconds = self._backlog.take(threads)
-            costs = self._backlog.costs
-            orders = [self.plan.order(span, float(costs[span.cell])) for span in spans]
-            key = f"replications-{uuid.uuid4().hex}"
-            future = self.cluster.submit(compute_block, self._destination, orders, seconds, key=key)
-            self._running[future] = spans
-            future.add_done_callback(self._finished.put)
+    def _top_up(self, cluster: Cluster) -> None:
+        while self._backlog and cluster.has_room:
+            taken, seconds = self._backlog.take(cluster.threads)
+            orders = [self.plan.order(span, cost) for span, cost in taken]
+            cluster.submit(compute_block, self._destination, orders, seconds, tag=([s for s, _ in taken], seconds))
+            self._running, self._running_seconds = self._running + 1, self._running_seconds + seconds
 
-    def _collect(self, future: Any) -> None:
-        assert self.cluster is not None
-        receipt: Receipt | None = self.cluster.result(future, self.heartbeat.check)
-        spans = self._running.pop(future)
+    def _collect(self, task: tuple[list[Span], float], receipt: Receipt | None) -> None:
+        spans, seconds = task
+        self._running, self._running_seconds = self._running - 1, self._running_seconds - seconds
+        self._result_due = time.monotonic() + 3 * seconds
         if receipt is None:
             self._kills.update({span.cell for span in spans})
             if max(self._kills.values()) >= _MOST_KILLS:
@@ -159,7 +146,7 @@ class Driver:
     def _account(self, span: Span, outcome: Outcome) -> None:
         done = outcome.stop - span.start - outcome.failed
         self.progress.advance(done, outcome.failed)
-        self._backlog.measure(span.cell, outcome.seconds_each)
+        self._backlog.measure(span.cell, outcome.seconds_each, outcome.set_up_seconds)
         self._kills.pop(span.cell, None)
         self._probed[span.cell] += outcome.failed
         if done:
@@ -173,23 +160,29 @@ class Driver:
 
     def _stop_if_hopeless(self, outcome: Outcome) -> None:
         """Nothing has worked so far. Give up once that is so for every cell, or hundreds, and enough calls or time."""
-        cells = sum(wanted > 0 for wanted in self.goal.request.wanted)
         calls = self._probed.total() / self.plan.work.grain
         enough = calls >= 200 or (calls >= 5 and time.monotonic() - self._started > 10)
-        if (enough and len(self._probed) >= min(cells, 500)) or not (self._backlog or self._running):
+        if (enough and len(self._probed) >= min(self._cells, 500)) or not (self._backlog or self._running):
             assert outcome.failure is not None
             raise SureDistError(
                 f"All {self._probed.total():,} replications tried so far have failed, so the run is stopped.\n"
                 f"{outcome.failure.traceback or outcome.failure.message}"
             )
 
-    def _seconds_left(self, threads: int) -> float:
-        costs = self._backlog.costs
-        running = sum((stop - start) * costs[cell] for spans in self._running.values() for cell, start, stop in spans)
-        return (self._backlog.seconds + 0.75 * running) / threads
+    def _report(self, cluster: Cluster) -> None:
+        if trouble := cluster.trouble:
+            self._result_due = time.monotonic()
+            self._tell("stalled", trouble)
+        elif time.monotonic() > self._result_due + _QUIET_SECONDS:
+            unlimited = self.plan.work.has_user_code and not self.plan.work.timeout
+            cure = " If your code may never return, set timeout (in seconds) in the job." * unlimited
+            self._tell("running", f"Tasks are taking far longer than expected.{cure}")
+        else:
+            self._tell("running", "")
+        self.progress.show(lambda: (self._backlog.seconds + 0.75 * self._running_seconds) / cluster.threads)
 
-    def _trouble(self, message: str) -> None:
-        self.heartbeat.trouble = message
+    def _tell(self, state: str, message: str) -> None:
+        self.heartbeat.news = state, message
         self.progress.trouble(message)
 
     def _patiently(self, action: Callable[[], Result]) -> Result:
@@ -197,9 +190,12 @@ class Driver:
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
-                return action()
+                result = action()
             except StorageError as error:
                 if self.journal.location.local or time.monotonic() > deadline:
                     raise StorageError(f"{error} What was finished is kept: submit again to resume.") from error
-                self._trouble(f"{error} Trying again.")
+                self._tell("stalled", f"{error} Trying again.")
                 time.sleep(2)
+            else:
+                self.heartbeat.news = "running", ""
+                return result

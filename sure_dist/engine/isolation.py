@@ -19,8 +19,6 @@ from sure_dist.studies.base import Block, Failure, Theory
 _SET_UP_SECONDS = 60.0
 """With a timeout, importing the user's file and setting a cell up may take this long, or ten timeouts."""
 
-_living: "weakref.WeakSet[IsolatedSimulator]" = weakref.WeakSet()
-
 
 class ChildLostError(SureDistError):
     """The child died or ran out of time."""
@@ -31,11 +29,10 @@ class IsolatedSimulator:
 
     def __init__(self, work: Work) -> None:
         self._work = pickle.dumps(work)
-        self._token, self._grain, self._timeout = work.token, work.grain, work.timeout
+        self._grain, self._timeout = work.grain, work.timeout
         self._child: subprocess.Popen[bytes] | None = None
         self._parameters: dict[str, Any] = {}
-        self._released = False
-        _living.add(self)
+        self._closed = False
 
     def prepare(self, parameters: dict[str, Any]) -> None:
         self._parameters = parameters
@@ -55,6 +52,12 @@ class IsolatedSimulator:
                 raise
             return Block({}, dict.fromkeys(range(start, stop), Failure(str(loss))))
 
+    def close(self) -> None:
+        """End the child, even if it is busy. Any thread may call this."""
+        self._closed = True
+        if self._child:
+            self._end_child()
+
     def _set_up(self, method: str, parameters: dict[str, Any]) -> Any:
         try:
             return self._call(method, (parameters,), self._timeout and max(_SET_UP_SECONDS, 10 * self._timeout))
@@ -62,12 +65,12 @@ class IsolatedSimulator:
             raise SureDistError(f"Your code could not be set up for {parameters}. {loss}") from None
 
     def _call(self, method: str, arguments: tuple[Any, ...], timeout: float | None) -> Any:
-        if self._released:
+        if self._closed:
             raise SureDistError("The run has ended.")
         message = pickle.dumps((method, arguments, timeout))
         if self._child is None:
-            self._child, message = spawn(__name__), self._work + message
-            self._end_child = weakref.finalize(self, end, self._child)
+            child, message = spawn(__name__), self._work + message
+            self._end_child, self._child = weakref.finalize(self, end, child), child
         child, started = self._child, time.monotonic()
         assert child.stdin is not None
         assert child.stdout is not None
@@ -80,19 +83,10 @@ class IsolatedSimulator:
             self._child = None
             if timeout and time.monotonic() - started >= timeout:
                 raise ChildLostError(f"Timeout: no result after {timeout:g} seconds.") from None
-            raise ChildLostError(f"The process running it died ({_cause(child.returncode)}).") from None
+            raise ChildLostError(f"The process running it died ({_cause(child.wait())}).") from None
         if error:
             raise error
         return result
-
-
-def release(token: str) -> None:
-    """End this worker's children for one run, even those that are busy."""
-    for simulator in list(_living):
-        if simulator._token == token:
-            simulator._released = True
-            if child := simulator._child:
-                child.kill()
 
 
 def _cause(code: int) -> str:

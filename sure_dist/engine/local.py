@@ -3,11 +3,13 @@
 import logging
 import os
 import subprocess
+import sys
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from sure_dist.engine.processes import become_child, end, spawn
+from sure_dist.engine.processes import become_child, end, kill, spawn
 from sure_dist.errors import SureDistError
 
 LOOPBACK = "127.0.0.1"
@@ -17,8 +19,9 @@ _MOST_EARLY_DEATHS = 10
 class LocalWorkers:
     """The processes start at once, so that they import Dask while we do. They wait for ``connect``."""
 
-    def __init__(self, count: int) -> None:
-        self.processes: list[subprocess.Popen[bytes]] = [spawn(__name__) for _ in range(count)]
+    def __init__(self, count: int, scratch: str) -> None:
+        self._scratch = scratch
+        self.processes: list[subprocess.Popen[bytes]] = [spawn(__name__, scratch) for _ in range(count)]
         self._address = ""
         self._deaths: list[float] = []
 
@@ -27,10 +30,10 @@ class LocalWorkers:
         for process in self.processes:
             self._introduce(process)
 
-    def revive(self) -> None:
-        """Replace the workers that have died."""
+    def revive(self, frozen: Collection[str]) -> None:
+        """Replace the workers that have died, and those whose names are in ``frozen``."""
         for number, process in enumerate(self.processes):
-            if process.poll() is not None:
+            if process.poll() is not None or str(process.pid) in frozen:
                 end(process)
                 self._deaths = [moment for moment in self._deaths if moment > time.monotonic() - 60]
                 self._deaths.append(time.monotonic())
@@ -39,10 +42,12 @@ class LocalWorkers:
                         f"Local workers keep dying (last with status {process.returncode}). If memory is short, "
                         "use fewer with --workers; submitting again resumes."
                     )
-                self.processes[number] = spawn(__name__)
+                self.processes[number] = spawn(__name__, self._scratch)
                 self._introduce(self.processes[number])
 
     def close(self) -> None:
+        for process in self.processes:
+            kill(process)
         while self.processes:
             end(self.processes.pop())
 
@@ -64,6 +69,7 @@ def _work() -> None:
 
     async def serve(address: str) -> None:
         options: dict[str, Any] = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+        options |= {"name": str(os.getpid()), "local_directory": sys.argv[2]}
         security = Security(require_encryption=False)
         async with Worker(address, nthreads=1, memory_limit=0, security=security, **options) as worker:
             await worker.finished()

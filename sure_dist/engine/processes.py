@@ -3,7 +3,10 @@
 They are started with ``python -m``, not multiprocessing, which would run the user's script again in each of them.
 """
 
+import ctypes
+import gc
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -14,13 +17,17 @@ from typing import BinaryIO
 import psutil
 
 _SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+_SET_PARENT_DEATH_SIGNAL = 1  # From <linux/prctl.h>.
 
 
-def spawn(module: str) -> "subprocess.Popen[bytes]":
-    """Run ``module`` with our import path, in a session of its own so that Ctrl-C reaches only us."""
+def spawn(module: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    """Run ``module`` with our import path, in a session of its own so that Ctrl-C reaches only us.
+
+    On Linux the child ends with the calling thread.
+    """
     path = os.pathsep.join(folder for folder in sys.path if folder and not _is_script_folder(folder))
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, str(os.getpid())],
+        [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
@@ -28,10 +35,15 @@ def spawn(module: str) -> "subprocess.Popen[bytes]":
     )
 
 
-def end(process: "subprocess.Popen[bytes]") -> None:
-    """Kill ``process`` and whatever it started, and wait for it."""
+def kill(process: "subprocess.Popen[bytes]") -> None:
+    """Kill ``process`` and whatever it started."""
     if process.poll() is None:
         _kill_family(process.pid)
+
+
+def end(process: "subprocess.Popen[bytes]") -> None:
+    """Kill ``process``, wait for it and close its pipes."""
+    kill(process)
     process.wait()
     for pipe in (process.stdin, process.stdout):
         with suppress(OSError):
@@ -48,8 +60,16 @@ def become_child() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    collect_seldom()
+    if sys.platform == "linux":  # The thread below cannot act while other code holds the GIL.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
     return requests, replies
+
+
+def collect_seldom() -> None:
+    """For a process of our own. At its usual pace, the garbage collector takes a fifth of the time of imports."""
+    gc.set_threshold(50_000)
 
 
 def _follow(parent_id: int) -> None:

@@ -19,7 +19,7 @@ class Progress:
         self._bar: Any = None
         self._next_show = self._next_repeat = 0.0
         self._trouble = ""
-        self._measured = False
+        self._measured, self._began = False, time.monotonic()
 
     def __enter__(self) -> "Progress":
         return self
@@ -43,6 +43,10 @@ class Progress:
     def advance(self, done: int, failed: int) -> None:
         self.done, self.failed, self._measured = self.done + done, self.failed + failed, True
 
+    def finish(self) -> None:
+        if self._bar:
+            self._bar.update(self._task, completed=self.total, description="writing the arrays")
+
     def show(self, seconds_left: Callable[[], float]) -> None:
         if not self._shown or time.monotonic() < self._next_show:
             return
@@ -52,7 +56,8 @@ class Progress:
             self._bar.update(self._task, completed=self.done + self.failed, total=self.total, description=text)
         else:
             self.note(text)
-        self._next_show = time.monotonic() + (0.2 if self._bar else _LINE_SECONDS)
+        now = time.monotonic()  # Lines grow rarer, so that a night's log stays short.
+        self._next_show = now + (0.2 if self._bar else max(_LINE_SECONDS, (now - self._began) / 20))
 
     def trouble(self, message: str) -> None:
         """Say what holds the run up, and repeat it now and then."""

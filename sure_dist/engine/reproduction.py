@@ -1,15 +1,15 @@
 """Before adding to a store, check that this software still gives the numbers in it."""
 
-import uuid
 from collections.abc import Callable
 
 import numpy as np
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
+from sure_dist.engine.plan import Order
 from sure_dist.engine.stored import files_of, stored_order
 from sure_dist.engine.tasks import recompute
-from sure_dist.errors import InputError
+from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.journal import Journal
 from sure_dist.store.names import value_key
 
@@ -18,23 +18,33 @@ _MOST_CELLS = 24
 
 def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], None]) -> None:
     """Recompute one stored replication in each of a few cells, on the workers, and compare bit for bit."""
-    journal, checks = goal.journal, []
+    journal, waiting = goal.journal, 0
     for cell in _varied_cells(journal):
         gaps = journal.missing(cell, journal.grid.wanted[cell])
         number = gaps[0][1] if gaps and gaps[0][0] == 0 else 0
         # The store may have cells that this job lacks. They serve too, unless they need a file that it lacks.
         if number < journal.grid.wanted[cell] and files_of(journal, cell).keys() <= goal.request.files.keys():
             order = stored_order(journal, cell, number, goal.plan.parameter_names.__contains__)
-            checks.append((cell, order, cluster.submit(recompute, order, key=f"recompute-{uuid.uuid4().hex}")))
-    for cell, order, future in checks:
-        now, stored = cluster.result(future, meanwhile) or {}, journal.read([cell], *order.span[1:]).variables
-        for name in sorted(stored.keys() | now.keys()):
-            old, new = (np.ravel(values.get(name, np.nan))[0] for values in (stored, now))
-            if not np.array_equal(old, new, equal_nan=True):
-                raise InputError(
-                    f"This software no longer reproduces {journal.location}: replication {order.span.start} of "
-                    f"{order.axis_values or 'its cell'} has {name} = {old} there and {new} here. {_cure(goal)}"
-                )
+            cluster.submit(recompute, order, tag=(cell, order))
+            waiting += 1
+    while waiting:
+        meanwhile()
+        if finished := cluster.next_result(0.25):
+            (cell, order), now = finished
+            if now is None:
+                raise SureDistError(f"Workers keep dying on the cell {order.axis_values}. Give them more memory.")
+            _compare(goal, order, journal.read([cell], *order.span[1:]).variables, now)
+            waiting -= 1
+
+
+def _compare(goal: Goal, order: Order, stored: dict[str, np.ndarray], now: dict[str, np.ndarray]) -> None:
+    for name in sorted(stored.keys() | now.keys()):
+        old, new = (np.ravel(values.get(name, np.nan))[0] for values in (stored, now))
+        if not np.array_equal(old, new, equal_nan=True):
+            raise InputError(
+                f"This software no longer reproduces {goal.journal.location}: replication {order.span.start} of "
+                f"{order.axis_values or 'its cell'} has {name} = {old} there and {new} here. {_cure(goal)}"
+            )
 
 
 def _varied_cells(journal: Journal) -> list[int]:

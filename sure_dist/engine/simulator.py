@@ -45,6 +45,8 @@ _limits: list[Any] = []
 
 @cache
 def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which is found only once it is loaded.
+
     return ThreadpoolController()
 
 

@@ -6,18 +6,19 @@ import statistics
 from collections import deque
 from collections.abc import Iterable
 
-import numpy as np
-
 from sure_dist.engine.plan import Plan, Span
 
-LONGEST_SECONDS = 1.5
+USUAL_SECONDS = 1.5
 """A task's target length, and so about the most that an interruption loses on each worker."""
+LONGEST_SECONDS = 60.0
+"""In a long run tasks grow, up to a twentieth of the time gone by, so that a night leaves few blocks."""
 SHORTEST_SECONDS = 0.05
 CELL_SECONDS = 1e-3
-"""The rough cost of setting a cell up."""
+"""The cost of setting a cell up, until it has been measured."""
 MOST_REPLICATIONS = 2**20
+TASKS_A_SECOND = 100
+"""What one driver comfortably hands out. Tasks grow with the cluster to stay under it; the last, under thrice it."""
 
-_TASKS_A_SECOND = 100  # What one driver comfortably hands out. On a large cluster, tasks grow to stay under it.
 _PROBE_CALLS = 8
 
 
@@ -25,14 +26,17 @@ class Backlog:
     """The spans that no task has yet. Costs start from the study's guess and follow what tasks measure.
 
     While ``probing``, tasks take only a little of each cell, in a shuffled order, to find code that never works.
+    Nothing here takes longer for there being more cells.
     """
 
     def __init__(self, plan: Plan, probing: bool = False) -> None:
         self.probing, self._grain = probing, plan.work.grain
-        self._guess = np.full(len(plan.cells), 1e-3) if plan.costs is None else plan.costs
-        self._measured = np.full(len(plan.cells), np.nan)
+        self._guess: list[float] = [1e-3] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
+        self._measured: dict[int, float] = {}
         self._ratios: deque[float] = deque(maxlen=25)
-        self._left = np.zeros(len(plan.cells))
+        self._set_ups: deque[float] = deque(maxlen=101)
+        self._left = [0] * len(plan.cells)
+        self._guessed_seconds = self._measured_seconds = self._spent = 0.0
         self._spans: deque[Span] = deque()
 
     def __bool__(self) -> bool:
@@ -47,52 +51,75 @@ class Backlog:
 
     def give_back(self, spans: list[Span]) -> None:
         for span in reversed(spans):
-            self._left[span.cell] += span.stop - span.start
+            self._count(span.cell, span.stop - span.start)
             self._spans.appendleft(span)
 
-    def measure(self, cell: int, seconds_each: float) -> None:
+    def measure(self, cell: int, seconds_each: float, set_up_seconds: float = CELL_SECONDS) -> None:
+        left = self._left[cell]
+        self._count(cell, -left)
         self._measured[cell] = max(seconds_each, 1e-9)
+        self._count(cell, left)
         self._ratios.append(self._measured[cell] / self._guess[cell])
-
-    @property
-    def costs(self) -> np.ndarray:
-        """Seconds a replication, by cell."""
-        guess = self._guess * (statistics.median(self._ratios) if self._ratios else 1)
-        return np.where(np.isnan(self._measured), guess, self._measured)
+        self._set_ups.append(set_up_seconds)
 
     @property
     def seconds(self) -> float:
         """The work that is left, for one thread."""
-        return float((self._left * self.costs).sum()) + CELL_SECONDS * len(self._spans)
+        replications = max(0, self._measured_seconds + self._ratio * self._guessed_seconds)
+        return replications + self._cell_seconds * len(self._spans)
 
     def tasks(self, threads: int) -> int:
-        """About how many tasks ``take`` will make: full ones, and then a tail that shrinks."""
-        longest, replications = _longest(threads), int(self._left.sum())
-        tail = min(self.seconds, 3 * threads * longest)
-        count = (self.seconds - tail) / longest + 3 * threads * (
-            1 + math.log(max(1, tail / (3 * threads * SHORTEST_SECONDS)))
-        )
-        return min(replications, math.ceil(max(count, replications / MOST_REPLICATIONS)))
+        """About how many tasks ``take`` will make."""
+        replications, count, total, spent = sum(self._left), 0, self.seconds, 0.0
+        while spent < total:
+            seconds = _length(total - spent, spent, threads)
+            more = max(1, int((total - spent) / seconds / 100)) if seconds >= LONGEST_SECONDS else 1
+            count, spent = count + more, spent + more * seconds
+        return min(replications, max(count, math.ceil(replications / MOST_REPLICATIONS)))
 
-    def take(self, threads: int) -> tuple[list[Span], float]:
-        """The spans of the next task, and the seconds that it should need."""
-        # Until something is measured, a job that only looks small is still shared among all the threads.
-        seconds = min(_longest(threads), max(self.seconds / (3 * threads), SHORTEST_SECONDS if self._ratios else 0))
-        costs, taken, time_left, room = self.costs, [], seconds, MOST_REPLICATIONS
+    def take(self, threads: int) -> tuple[list[tuple[Span, float]], float]:
+        """The next task's spans, each with the seconds for one replication, and the seconds to allow the task."""
+        seconds = _length(self.seconds, self._spent, threads)
+        if not self._ratios:  # Until something is measured, a job that only looks small is shared among all threads.
+            seconds = min(seconds, self.seconds / (3 * threads))
+        ratio, cell_seconds = self._ratio, self._cell_seconds
+        taken, time_left, room = [], seconds, MOST_REPLICATIONS
         for _ in range(len(self._spans)):
             cell, start, stop = self._spans.popleft()
-            affordable = min(room, time_left / costs[cell], _PROBE_CALLS * self._grain if self.probing else room)
+            cost = self._measured.get(cell) or ratio * self._guess[cell]
+            affordable = min(room, time_left / cost, _PROBE_CALLS * self._grain if self.probing else room)
             end = min(stop, max(start // self._grain + 1, int(start + affordable) // self._grain) * self._grain)
             if end < stop:
                 (self._spans.append if self.probing else self._spans.appendleft)(Span(cell, end, stop))
-            taken.append(Span(cell, start, end))
-            self._left[cell] -= end - start
-            time_left -= (end - start) * costs[cell] + CELL_SECONDS
+            taken.append((Span(cell, start, end), cost))
+            self._count(cell, start - end)
+            time_left -= (end - start) * cost + cell_seconds
             room -= end - start
             if time_left <= 0 or room <= 0 or (end < stop and not self.probing):
                 break
+        self._spent += seconds - time_left
         return taken, seconds
 
+    @property
+    def _ratio(self) -> float:
+        """How the measured costs compare with the guesses."""
+        return statistics.median(self._ratios or [1])
 
-def _longest(threads: int) -> float:
-    return max(LONGEST_SECONDS, threads / _TASKS_A_SECOND)
+    @property
+    def _cell_seconds(self) -> float:
+        """The first set-ups on each worker include imports, so a few measurements do not outvote the guess."""
+        return statistics.median([*self._set_ups, *[CELL_SECONDS] * 10])
+
+    def _count(self, cell: int, replications: int) -> None:
+        self._left[cell] += replications
+        if cell in self._measured:
+            self._measured_seconds += replications * self._measured[cell]
+        else:
+            self._guessed_seconds += replications * self._guess[cell]
+
+
+def _length(left: float, spent: float, threads: int) -> float:
+    """A task's seconds, when ``left`` seconds of work remain and ``spent`` have been handed out."""
+    crowded = threads / TASKS_A_SECOND
+    usual = max(USUAL_SECONDS, crowded, min(LONGEST_SECONDS, spent / threads / 20))
+    return min(usual, max(left / (3 * threads), SHORTEST_SECONDS, crowded / 3))

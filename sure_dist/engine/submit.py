@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sure_dist.engine.cluster import MAX_WORKERS, configured_scheduler, open_cluster
+from sure_dist.engine.connect import choose_scheduler, open_cluster
 from sure_dist.engine.detach import check_reach, hand_over
 from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
+from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.job import Job
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
@@ -71,26 +72,17 @@ def submit(
         if missing:
             cluster = stack.enter_context(open_cluster(goal.plan.work, client, scheduler, workers))
         shown = stack.enter_context(Progress(progress))
-        if cluster:
+        # A job can be left on a cluster whose workers are still to come. It is then checked when they do.
+        check_later = bool(detach and cluster and not cluster.addresses)
+        if cluster and not check_later:
             check_reproduction(goal, cluster, lambda: shown.trouble(cluster.trouble))
-            if detach:
-                check_reach(cluster, location)
-        run = start_run(location)
         if cluster and detach:
-            journal.ask_for(goal.request)
-            hand_over(cluster, goal.plan, location, run)
+            check_reach(cluster, location)
+            hand_over(cluster, goal, start_run(location), check_later and bool(journal.entries))
         else:
-            Driver(goal, run, cluster, shown).run()
+            with Heartbeat(start_run(location), location) as heartbeat:
+                Driver(goal, heartbeat, cluster, shown).run()
     return goal
-
-
-def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) -> str | None:
-    """The scheduler that was asked for or, unless a local cluster or a client was, the one in Dask's configuration."""
-    if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
-        raise InputError("Give only one of workers (a local cluster), scheduler and client (an existing one).")
-    if workers is not None and not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers must be from 1 to {MAX_WORKERS}, not {workers}.")
-    return scheduler or (configured_scheduler() if client is None and workers is None else None)
 
 
 def bytes_needed(replications: int, variables: int) -> int:

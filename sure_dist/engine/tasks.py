@@ -1,20 +1,19 @@
 """What a worker does: compute some spans for a while, and commit them as one block."""
 
 import math
-import threading
 import time
-import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
+from sure_dist.engine.kits import Kit, borrowed_kit
 from sure_dist.engine.plan import Order, Work
 from sure_dist.engine.simulator import Simulator
-from sure_dist.engine.versions import mismatches, versions
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.location import Location
@@ -22,10 +21,11 @@ from sure_dist.store.names import check_names
 from sure_dist.store.secrets import without_secrets
 from sure_dist.studies.base import Block, Failure
 
-_MOST_BYTES = 2**25
+_MOST_BYTES = 2**24
 _SLICE_SECONDS = 0.1
-_TRACEBACKS = 3  # For each segment. Any other can be had again by replaying its replication.
+_TRACEBACKS = 3  # For each span. Any other can be had again by replaying its replication.
 _LOOK_AGAIN_SECONDS = 60
+_check_names = lru_cache(maxsize=16)(check_names)
 
 
 class Destination(NamedTuple):
@@ -40,6 +40,7 @@ class Outcome:
     """How far a task came with one order."""
 
     stop: int
+    set_up_seconds: float
     seconds_each: float = math.nan
     variables: list[str] = field(default_factory=list)
     failed: int = 0
@@ -54,48 +55,30 @@ class Receipt(NamedTuple):
     content: bytes | None
 
 
-class _Resources(threading.local):
-    """What a worker's thread keeps between the tasks of one run."""
+def compute_block(work: Work, destination: Destination, orders: list[Order], seconds: float) -> Receipt | None:
+    """Work through ``orders``, but not for much longer than ``seconds`` or past a size that is easy to hold.
 
-    simulator: Simulator | IsolatedSimulator | None = None
-    location: Location | None = None
-    look_again = 0.0
+    A task that is abandoned writes nothing, since its store may be another job's by now.
+    """
+    builder, outcomes = BlockBuilder(work.identity), []
+    with borrowed_kit(work) as kit:
+        deadline = time.monotonic() + 2 * seconds + 0.25
 
+        def must_stop() -> bool:
+            return time.monotonic() > deadline or builder.size > _MOST_BYTES or kit.abandoned()
 
-_resources: dict[int, _Resources] = {}
-
-
-def compute_block(work: Work, destination: Destination, orders: list[Order], seconds: float) -> Receipt:
-    """Work through ``orders``, but not for much longer than ``seconds`` or past a size that is easy to hold."""
-    simulator, builder, outcomes = _simulator(work), BlockBuilder(work.identity), []
-    deadline = time.monotonic() + 2 * seconds + 0.25
-
-    for order in orders:
-        simulator.prepare(order.parameters)
-        theory = _known(vars(simulator.theory(order.parameters))) if order.span.start == 0 else {}
-        outcome = Outcome(order.span.start)
-        outcomes.append(outcome)
-        for stop, block, seconds_each in slices(simulator, order, work):
-            variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
-            if not outcome.variables:
-                check_names(work.coordinates, variables)
-            outcome.variables = same_variables(outcome.variables, variables, order.axis_values)
-            segment = Segment(order.axis_values, outcome.stop, stop, variables, _runs(block.failures), theory)
-            builder.add(segment, block.values)
-            outcome.stop, outcome.seconds_each, theory = stop, seconds_each, {}
-            outcome.failed += len(block.failures)
-            if segment.failures and not outcome.failure:
-                outcome.failure = Failure(*segment.failures[0][2:])
-            if time.monotonic() > deadline or builder.size > _MOST_BYTES:
-                return _commit(work, destination, builder, outcomes)
-    return _commit(work, destination, builder, outcomes)
+        for order in orders:
+            outcomes.append(_carry_out(order, kit.simulator, work, builder, must_stop))
+            if outcomes[-1].stop < order.span.stop or must_stop():
+                break
+        return None if kit.abandoned() else _commit(kit, destination, builder, outcomes)
 
 
 def recompute(work: Work, order: Order) -> dict[str, np.ndarray]:
     """The values of a short span, for comparison with stored ones."""
-    simulator = _simulator(work)
-    simulator.prepare(order.parameters)
-    block = simulator.run(order.span.start, order.span.stop)
+    with borrowed_kit(work) as kit:
+        kit.simulator.prepare(order.parameters)
+        block = kit.simulator.run(order.span.start, order.span.stop)
     return {} if block.failures else {name: np.asarray(values, float) for name, values in block.values.items()}
 
 
@@ -115,20 +98,30 @@ def same_variables(before: list[str], now: list[str], axis_values: Mapping[str, 
     return before or now
 
 
-def _resources_of(work: Work) -> _Resources:
-    """They last until the worker drops ``work``."""
-    if id(work) not in _resources:
-        weakref.finalize(work, _resources.pop, id(work), None)
-    return _resources.setdefault(id(work), _Resources())
-
-
-def _simulator(work: Work) -> Simulator | IsolatedSimulator:
-    resources = _resources_of(work)
-    if resources.simulator is None:
-        if differences := mismatches(work.versions, versions()):
-            raise InputError(f"A worker has {', '.join(differences)}. Install the same versions on every machine.")
-        resources.simulator = IsolatedSimulator(work) if work.has_user_code else Simulator(work)
-    return resources.simulator
+def _carry_out(
+    order: Order,
+    simulator: Simulator | IsolatedSimulator,
+    work: Work,
+    builder: BlockBuilder,
+    must_stop: Callable[[], bool],
+) -> Outcome:
+    began = time.perf_counter()
+    simulator.prepare(order.parameters)
+    theory = _known(vars(simulator.theory(order.parameters))) if order.span.start == 0 else {}
+    outcome, tracebacks = Outcome(order.span.start, time.perf_counter() - began), _TRACEBACKS
+    for stop, block, seconds_each in slices(simulator, order, work):
+        variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
+        _check_names(work.coordinates, tuple(variables))
+        outcome.variables = same_variables(outcome.variables, variables, order.axis_values)
+        failures = _runs(block.failures, tracebacks)
+        builder.add(Segment(order.axis_values, outcome.stop, stop, variables, failures, theory), block.values)
+        outcome.stop, outcome.seconds_each, theory, tracebacks = stop, seconds_each, {}, tracebacks - len(failures)
+        outcome.failed += len(block.failures)
+        if failures and not outcome.failure:
+            outcome.failure = Failure(*failures[0][2:])
+        if must_stop():
+            break
+    return outcome
 
 
 def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -> Iterator[tuple[int, Block, float]]:
@@ -159,27 +152,27 @@ def _known(theory: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, flo
     }
 
 
-def _runs(failures: Mapping[int, Failure]) -> list[list[Any]]:
+def _runs(failures: Mapping[int, Failure], tracebacks: int) -> list[list[Any]]:
     """[start, stop, message, traceback] for each stretch of replications that failed with one message."""
     runs: list[list[Any]] = []
     for number, failure in sorted(failures.items()):
         if runs and runs[-1][1:3] == [number, failure.message]:
             runs[-1][1] += 1
         else:
-            runs.append([int(number), int(number) + 1, failure.message, failure.traceback * (len(runs) < _TRACEBACKS)])
+            runs.append([int(number), int(number) + 1, failure.message, failure.traceback * (len(runs) < tracebacks)])
     texts = without_secrets([text for run in runs for text in run[2:]])
     return [[*run[:2], texts[2 * i][:500], texts[2 * i + 1][-10_000:]] for i, run in enumerate(runs)]
 
 
-def _commit(work: Work, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
+def _commit(kit: Kit, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
     """Write the block if this worker can. If not, the driver does, and reports whatever is wrong with the store."""
-    resources, (path, parts) = _resources_of(work), builder.finish()
-    if resources.location is None and time.monotonic() >= resources.look_again:
-        resources.location = Location(destination.url) if sees(destination) else None
-        resources.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
-    if resources.location:
+    path, parts = builder.finish()
+    if kit.location is None and time.monotonic() >= kit.look_again:
+        kit.location = Location(destination.url) if sees(destination) else None
+        kit.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
+    if kit.location:
         with suppress(SureDistError):
-            resources.location.write(path, *parts)
+            kit.location.write(path, *parts)
             return Receipt(outcomes, path, None)
-        resources.location = None
+        kit.location = None
     return Receipt(outcomes, path, b"".join(parts))

@@ -6,6 +6,8 @@ open rather than one with misplaced numbers. A seal then records the journal it 
 
 import json
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from sure_dist.store.blocks import checksum, digest
 from sure_dist.store.grid import tile_shape, tiles
 from sure_dist.store.journal import Journal
-from sure_dist.store.location import JOURNAL
+from sure_dist.store.location import JOURNAL, StorageError
 from sure_dist.store.names import PENDING, REPLICATION, STATUS, check_names
 
 if TYPE_CHECKING:
@@ -25,35 +27,54 @@ SEAL = f"{JOURNAL}/seal.jsonl"
 _METADATA = "zarr.json"
 
 
-def write_arrays(journal: Journal) -> None:
+def load_libraries() -> None:
+    """Import now what writing would import later, when it could be interrupted."""
+    import dask.array  # noqa: F401  xarray imports it when it first looks at an array.
+    import xarray  # noqa: F401
+    import zarr  # noqa: F401
+
+
+def write_arrays(journal: Journal, check: Callable[[], None] = lambda: None) -> None:
+    """``check`` is called before each step, and may raise to stop the writing."""
+    check()
+    remove_arrays(journal)
+    try:
+        _write(journal, check)
+    except StorageError:
+        if journal.location.local:  # Half a view is of no use, and on a full disk it leaves no room to say why.
+            with suppress(StorageError):
+                remove_arrays(journal)
+        raise
+
+
+def _write(journal: Journal, check: Callable[[], None]) -> None:
     from sure_dist.store.dataset import journal_dataset
 
-    remove_arrays(journal)
     dataset, location = journal_dataset(journal), journal.location
     shape = dataset[STATUS].shape
     chunk = tile_shape(shape, CHUNK_VALUES)
     metadata = _metadata(dataset, chunk)
     cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
 
-    def write(files: dict[str, bytes]) -> dict[str, int]:
-        for name, content in files.items():
-            location.write(name, content, durable=False)
-        return {name: checksum(content) for name, content in files.items()}
-
-    def write_tile(tile: tuple[slice, ...]) -> dict[str, int]:
+    def write_tile(tile: tuple[slice, ...]) -> dict[str, str]:
+        check()
         found = journal.read(np.ravel(cells[tile[:-1]]).tolist(), tile[-1].start, tile[-1].stop)
         key = "/".join(str(part.start // size) for part, size in zip(tile, chunk, strict=True))
-        written: dict[str, int] = {}
+        written = {}
         for name, values in (found.variables | {STATUS: found.status}).items():
             if name != STATUS or (values != PENDING).any():
-                written |= write({f"{name}/c/{key}": _encode(values, tile, chunk)})
+                content = _encode(values, tile, chunk)
+                crc = checksum(content).to_bytes(4, "little")  # Zarr's "crc32c" codec.
+                location.write(f"{name}/c/{key}", content, crc, durable=False)
+                written[f"{name}/c/{key}"] = 2 * crc.hex()
         return written
 
-    checksums: dict[str, int] = {}
-    for written in journal.each(write_tile, tiles(shape, chunk)):
-        checksums |= written
-    checksums |= write(metadata)
-    body = json.dumps({"journal": _fingerprint(journal), "files": checksums}).encode()
+    marks = {name: mark for written in journal.each(write_tile, tiles(shape, chunk)) for name, mark in written.items()}
+    check()
+    for name, content in metadata.items():
+        location.write(name, content, durable=False)
+        marks[name] = _mark(content)
+    body = json.dumps({"journal": _fingerprint(journal), "files": marks}).encode()
     location.write(SEAL, json.dumps(digest(body)).encode(), b"\n", body, durable=False)
 
 
@@ -75,8 +96,13 @@ def arrays_are_current(journal: Journal) -> bool:
 def damaged_arrays(journal: Journal) -> list[str]:
     """The files of the view that are no longer as they were written."""
     files = _seal(journal).get("files", {})
-    found = journal.each(lambda name: checksum(journal.location.read(name)), files)
+    found = journal.each(lambda name: _mark(journal.location.read(name)), files)
     return [name for name, value in zip(files, found, strict=True) if files[name] != value]
+
+
+def _mark(content: bytes) -> str:
+    """The CRC-32C of all but the last four bytes, and those. With its own CRC at its end, every chunk has the same."""
+    return (checksum(memoryview(content)[:-4]).to_bytes(4, "little") + content[-4:]).hex()
 
 
 def _seal(journal: Journal) -> dict[str, Any]:
@@ -93,13 +119,12 @@ def _fingerprint(journal: Journal) -> str:
     return digest(json.dumps([list(journal.requests.found), gaps]).encode())
 
 
-def _encode(values: np.ndarray, tile: tuple[slice, ...], chunk: tuple[int, ...]) -> bytes:
-    """Zarr's "bytes" codec and then its "crc32c" codec. A chunk at an edge is padded to the full shape."""
+def _encode(values: np.ndarray, tile: tuple[slice, ...], chunk: tuple[int, ...]) -> np.ndarray:
+    """Zarr's "bytes" codec. A chunk at an edge is padded to the full shape."""
     values = values.reshape([part.stop - part.start for part in tile])
     if values.shape != chunk:
         values = np.pad(values, [(0, full - size) for full, size in zip(chunk, values.shape, strict=True)])
-    content = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-    return b"".join([content.data, checksum(content).to_bytes(4, "little")])
+    return np.ascontiguousarray(values, values.dtype.newbyteorder("<")).ravel()
 
 
 def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]:

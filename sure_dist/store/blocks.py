@@ -7,7 +7,8 @@ little-endian float64, variable by variable. Its name is a hash of the header, w
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any
 
 import google_crc32c
@@ -31,7 +32,7 @@ def checksum(content: Any) -> int:
     return google_crc32c.value(np.frombuffer(content, np.uint8))
 
 
-@dataclass
+@dataclass(slots=True)
 class Segment:
     """The replications ``start`` to ``stop - 1`` of the cell with these axis values.
 
@@ -73,31 +74,46 @@ class Header:
 
 
 class BlockBuilder:
-    """Collects segments in memory."""
+    """Collects segments in memory. One that continues the last is joined to it, which keeps the header short."""
 
     def __init__(self, identity: str) -> None:
         self.identity = identity
-        self.segments: list[Segment] = []
         self.size = 0
-        self._values: list[np.ndarray] = []
+        self._pieces: list[tuple[Segment, list[np.ndarray]]] = []
 
     def add(self, segment: Segment, values: Mapping[str, Any]) -> None:
         """What ``values`` holds for failed replications becomes NaN."""
         table = np.empty((len(segment.variables), segment.stop - segment.start), "<f8")
-        for row, name in zip(table, segment.variables, strict=True):
-            row[:] = values[name]
+        for row, name in enumerate(segment.variables):
+            table[row] = values[name]
         for start, stop, *_ in segment.failures:
             table[:, start - segment.start : stop - segment.start] = np.nan
-        segment.checksum = checksum(table)
-        self.segments.append(segment)
-        self._values.append(table.ravel())
         self.size += segment.size
+        if self._pieces and _continues(segment, last := self._pieces[-1][0]):
+            last.stop, last.failures = segment.stop, last.failures + segment.failures
+            self._pieces[-1][1].append(table)
+        else:
+            self._pieces.append((segment, [table]))
 
     def finish(self) -> tuple[str, list[Any]]:
         """The file's path in the store, and its content in parts."""
-        header = json.dumps({"identity": self.identity, "segments": list(map(vars, self.segments))}).encode()
+        values = [(tables[0] if len(tables) == 1 else np.hstack(tables)).ravel() for _, tables in self._pieces]
+        segments = [
+            {name: getattr(segment, name) for name in _FIELDS} | {"checksum": checksum(content)}
+            for (segment, _), content in zip(self._pieces, values, strict=True)
+        ]
+        header = json.dumps({"identity": self.identity, "segments": segments}).encode()
         header += b" " * (-len(header) % 8)
-        return f"{FOLDER}/{digest(header)}", [MAGIC, len(header).to_bytes(8, "little"), header, *self._values]
+        return f"{FOLDER}/{digest(header)}", [MAGIC, len(header).to_bytes(8, "little"), header, *values]
+
+
+_FIELDS = [each.name for each in fields(Segment)]
+
+
+def _continues(segment: Segment, last: Segment) -> bool:
+    """The cell must be the same object, since for == the axis values 1 and true are alike."""
+    same = segment.cell is last.cell and segment.variables == last.variables and not segment.theory
+    return same and segment.start == last.stop and segment.stop - last.start <= SEGMENT_LENGTH
 
 
 def read_header(location: Location, name: str) -> Header | None:
@@ -110,5 +126,12 @@ def read_header(location: Location, name: str) -> Header | None:
         content = location.read(f"{FOLDER}/{name}", 0, end)
     if digest(content[16:end]) != name:
         return None
-    fields = json.loads(content[16:end])
-    return Header(name, fields["identity"], [Segment(**segment) for segment in fields["segments"]], end)
+    found = json.loads(content[16:end])
+    segments = [Segment(**each | {"variables": _shared(*each["variables"])}) for each in found["segments"]]
+    return Header(name, found["identity"], segments, end)
+
+
+@lru_cache(maxsize=256)
+def _shared(*variables: str) -> list[str]:
+    """One list for all the segments that have these names, which would otherwise take most of their memory."""
+    return list(variables)

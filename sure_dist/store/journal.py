@@ -1,9 +1,11 @@
 """Read a store's journal: which replications it holds, and their values."""
 
 import re
+from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -21,6 +23,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MAX_MESSAGES = 20
+_START = attrgetter("segment.start")
 
 
 class Entry(NamedTuple):
@@ -65,7 +68,8 @@ class Journal:
     def __init__(self, location: Location, incoming: Request | None = None) -> None:
         """With ``incoming``, the store is seen as if it already held that request, and it need not exist yet."""
         self.location, self._incoming = location, incoming
-        if not location.is_store() and (incoming is None or not location.is_vacant()):
+        # In this order, a store that another submit is just creating is never taken for a stranger's folder.
+        if not ((incoming and location.is_vacant()) or location.is_store()):
             if incoming is None:
                 raise InputError(f"{location} is not a sure-dist store. Check the path, or create it with submit.")
             raise InputError(
@@ -74,6 +78,9 @@ class Journal:
         self.headers: dict[str, Header] = {}
         self.damaged_blocks: set[str] = set()
         self._verified: set[tuple[str, int]] = set()
+        self._indexed: set[str] = set()
+        self._indexed_axes = ""
+        self._longest = 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -131,6 +138,11 @@ class Journal:
         self.refresh()
 
     @property
+    def size(self) -> int:
+        """The bytes of values in the blocks."""
+        return sum(segment.size for header in self.headers.values() for segment in header.segments)
+
+    @property
     def damaged(self) -> list[str]:
         """The files found damaged so far."""
         return sorted(self.damaged_blocks) + self.requests.damaged
@@ -182,8 +194,10 @@ class Journal:
         found = Values(np.full(shape, PENDING, np.int8), {})
         by_file: dict[str, dict[int, tuple[Entry, int]]] = defaultdict(dict)
         for row, cell in enumerate(cells):
-            for entry in self.entries.get(cell, ()):
-                if entry.segment.start < stop and start < entry.segment.stop:
+            entries = self.entries.get(cell, [])
+            first, last = (bisect_left(entries, at, key=_START) for at in (start - self._longest, stop))
+            for entry in entries[first:last]:
+                if start < entry.segment.stop:
                     by_file[entry.path][id(entry)] = entry, row
         for wanted in by_file.values():
             for entry, table in self._decode([entry for entry, _ in wanted.values()]):
@@ -208,12 +222,17 @@ class Journal:
         return blocks.read_header(self.location, name)
 
     def _index(self) -> None:
-        self.entries: dict[int, list[Entry]] = {}
-        for header in self.headers.values():
-            if header.path not in self.damaged_blocks:
-                for entry in _entries(header):
-                    if (cell := self.grid.index(entry.segment.cell)) is not None:
-                        self.entries.setdefault(cell, []).append(entry)
+        """List each cell's entries by their first replication. Only new blocks are looked at, unless much changed."""
+        sound = {name for name, header in self.headers.items() if header.path not in self.damaged_blocks}
+        if self._indexed_axes != repr(self.grid.axes) or not self._indexed <= sound:
+            self.entries: dict[int, list[Entry]] = {}
+            self._indexed, self._indexed_axes = set(), repr(self.grid.axes)
+        for name in sorted(sound - self._indexed):
+            for entry in _entries(self.headers[name]):
+                if (cell := self.grid.index(entry.segment.cell)) is not None:
+                    insort(self.entries.setdefault(cell, []), entry, key=_START)
+                    self._longest = max(self._longest, entry.segment.stop - entry.segment.start)
+        self._indexed = sound
 
     def _decode(self, entries: list[Entry]) -> Iterator[tuple[Entry, np.ndarray]]:
         """The sound ones among segments of one file, fetched in one read."""
@@ -230,9 +249,9 @@ class Journal:
 
 
 def _entries(header: Header) -> Iterator[Entry]:
-    offset = header.offset
+    path, offset = header.path, header.offset
     for segment in header.segments:
-        yield Entry(segment, header.path, offset)
+        yield Entry(segment, path, offset)
         offset += segment.size
 
 
@@ -246,16 +265,17 @@ def _successes(segment: Segment) -> Iterator[tuple[int, int]]:
 
 def _overlay(found: Values, row: int, start: int, segment: Segment, table: np.ndarray) -> None:
     low, high = max(start, segment.start), min(start + found.status.shape[1], segment.stop)
+    here: slice | np.ndarray
+    there: slice | np.ndarray
     here, there = slice(low - start, high - start), slice(low - segment.start, high - segment.start)
-    good: np.ndarray | bool = True
-    status = found.status[row, here]
     if segment.failures:
-        good = (
-            np.searchsorted(np.ravel([failed[:2] for failed in segment.failures]), range(low, high), "right") % 2 == 0
-        )
+        status = found.status[row, here]
         status[status != DONE] = FAILED
-    np.copyto(status, DONE, where=good)
-    for name, values in zip(segment.variables, table, strict=True):
+        numbers = np.arange(low, high)
+        good = numbers[np.searchsorted(np.ravel([each[:2] for each in segment.failures]), numbers, "right") % 2 == 0]
+        here, there = good - start, good - segment.start
+    found.status[row, here] = DONE
+    for name, values in zip(segment.variables, table[:, there], strict=True):
         if name not in found.variables:
             found.variables[name] = np.full(found.status.shape, np.nan)
-        np.copyto(found.variables[name][row, here], values[there], where=good)
+        found.variables[name][row, here] = values

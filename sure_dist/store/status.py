@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sure_dist.store.arrays import arrays_are_current, damaged_arrays
 from sure_dist.store.journal import Journal
+from sure_dist.store.runs import last_run
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def store_status(journal: Journal) -> Status:
     if not active:
         journal.verify()
         damaged = journal.damaged + damaged_arrays(journal)
+        if last_run(journal.location) != journal.run:  # A submit has begun meanwhile, and is changing the files.
+            journal.refresh()
+            return store_status(journal)
     done, failed, total, failures = journal.tally(journal.grid.wanted)
     state, message = _state(journal, bool(damaged), total - done, failed)
     return Status(state, done, failed, total, active, message, failures, damaged, int(journal.grid.imprecise.sum()))

@@ -21,7 +21,7 @@ def test_workers_finish_together_even_if_the_guess_of_the_cost_is_wrong(threads,
     predicted, tasks = backlog.tasks(threads), 0
     times, covered = [0.0] * threads, np.zeros((60, 50_000), int)
     while backlog:
-        spans, _ = backlog.take(threads)
+        spans = [span for span, _ in backlog.take(threads)[0]]
         for cell, start, stop in spans:
             covered[cell, start:stop] += 1
             backlog.measure(cell, true_costs[cell])

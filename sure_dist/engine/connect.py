@@ -1,0 +1,138 @@
+"""Find the cluster that a run is to use, or start one."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+from dask.system import CPU_COUNT
+
+from sure_dist.engine.cluster import Cluster
+from sure_dist.engine.interrupts import uninterrupted
+from sure_dist.engine.local import LOOPBACK, LocalWorkers
+from sure_dist.engine.plan import Work
+from sure_dist.errors import InputError, SureDistError
+from sure_dist.inputs.files import read_file
+
+MAX_WORKERS = 1024
+
+
+def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) -> str | None:
+    """The scheduler that was asked for or, unless a local cluster or a client was, the one in Dask's configuration."""
+    if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
+        raise InputError("Give only one of workers (a local cluster), scheduler and client (an existing one).")
+    if workers is not None and not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be from 1 to {MAX_WORKERS}, not {workers}.")
+    if scheduler is not None and not os.fspath(scheduler):
+        raise InputError("The scheduler's address is empty. Give one like tcp://host:8786, or a scheduler file.")
+    if scheduler is None and client is None and workers is None:
+        scheduler = dask.config.get("scheduler-address", None) or dask.config.get("scheduler-file", None)
+    return os.fspath(scheduler) if scheduler else None
+
+
+@contextmanager
+def open_cluster(work: Work, client: Any, scheduler: str | None, workers: int | None) -> Iterator[Cluster]:
+    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else a local cluster."""
+    stack, local = ExitStack(), None
+    try:
+        if client is not None:
+            _check_client(client)
+        elif scheduler is not None:
+            client = _connect(stack, scheduler)
+        else:
+            with uninterrupted():
+                client, local = _start_local(stack, workers or CPU_COUNT)
+        cluster = Cluster(client, work, local)
+        stack.callback(cluster.close)
+        if local is None:
+            cluster.check_versions()
+        yield cluster
+    finally:
+        with uninterrupted():
+            stack.close()
+
+
+def _check_client(client: Any) -> None:
+    from distributed import Client
+
+    if not isinstance(client, Client):
+        raise InputError(f"client must be a distributed.Client, not {type(client).__name__}. Pass Client(cluster).")
+    if client.status != "running" or client.asynchronous:
+        raise InputError("This client is closed or asynchronous. Pass one that is connected, and not asynchronous.")
+
+
+def _start_local(stack: ExitStack, count: int) -> tuple[Any, LocalWorkers]:
+    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True))
+    workers = LocalWorkers(count, scratch)
+    stack.callback(workers.close)
+    stack.enter_context(_quiet_dask())
+    from distributed import Client, LocalCluster, Security
+
+    plain = Security(require_encryption=False)  # Dask's TLS settings are for the user's real cluster.
+    with dask.config.set({"temporary-directory": scratch, "distributed.worker.profile.enabled": False}):
+        scheduler = LocalCluster(
+            n_workers=0,
+            host=LOOPBACK,
+            protocol="tcp://",
+            security=plain,
+            dashboard_address=f"{LOOPBACK}:0",
+            # With no time to live, workers survive a laptop's sleep. Those that die are noticed at once all the same.
+            scheduler_kwargs={"dashboard": False, "worker_ttl": "365 days", "idle_timeout": "365 days"},
+            silence_logs=False,
+        )
+    stack.callback(_close, scheduler)
+    workers.connect(scheduler.scheduler_address)
+    client = Client(scheduler.scheduler_address, loop=scheduler.loop, security=plain, set_as_default=False)
+    stack.callback(_close, client)
+    return client, workers
+
+
+def _connect(stack: ExitStack, scheduler: str) -> Any:
+    is_file = "://" not in scheduler and (Path(scheduler).is_file() or ":" not in scheduler)
+    if is_file and not Path(scheduler).is_file():
+        raise InputError(f"--scheduler {scheduler} is neither a scheduler file nor an address like tcp://host:8786.")
+    with uninterrupted():
+        stack.enter_context(_quiet_dask())
+    from distributed import Client
+
+    try:
+        address = _address_in(scheduler) if is_file else scheduler
+        with dask.config.set({"scheduler-address": None}):
+            client = Client(address, set_as_default=False)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"Cannot use the scheduler {scheduler}: {error}") from None
+    except OSError as error:
+        cause = error.__cause__ or error
+        raise SureDistError(f"Cannot reach the scheduler {scheduler}: {cause}. Is it running?") from None
+    stack.callback(_close, client)
+    return client
+
+
+def _address_in(scheduler_file: str) -> str:
+    with suppress(ValueError, TypeError, KeyError):
+        return json.loads(read_file(Path(scheduler_file)))["address"]
+    raise ValueError("it is not a file that dask scheduler --scheduler-file wrote.")
+
+
+def _close(resource: Any) -> None:
+    with suppress(Exception):  # Its other end may be gone.
+        resource.close(timeout=3)
+
+
+@contextmanager
+def _quiet_dask() -> Iterator[None]:
+    """What goes wrong on a cluster of ours reaches the user as one message, not as Dask's log of it."""
+    import distributed  # noqa: F401  Importing it sets the levels.
+
+    logger = logging.getLogger("distributed")
+    usual = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(usual)
