@@ -87,12 +87,12 @@ def _listed(x, n, models, penalty):
 
         return basis, fit
 
-    directions, owners = np.hstack(bases), np.repeat(np.arange(len(models)), sizes)
-    belongs = (owners[:, None] == np.arange(len(models))).astype(float)
+    blocks = [q if q.size else np.zeros((p, 1)) for q in bases]  # reduceat cannot sum an empty block.
+    directions, starts = np.hstack(blocks), np.cumsum([0] + [q.shape[1] for q in blocks[:-1]])
 
     def fit(y):
         coordinates = y @ directions
-        best = ((coordinates * coordinates) @ belongs - penalty * sizes).argmax(axis=1)
+        best = (np.add.reduceat(coordinates * coordinates, starts, axis=1) - penalty * sizes).argmax(axis=1)
         estimate = np.empty_like(y)
         for model in np.unique(best):
             rows = best == model

@@ -5,8 +5,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from benchmarks.plain_subsets import PLAIN
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Problem
+from sure_dist.families.catalogue import family_class
 from sure_dist.families.design import Design
 from sure_dist.families.subsets import BestSubset, HardThreshold, NestedSubsets, Subsets
 from sure_dist.families.subsets.branching import BranchingSearch, split
@@ -112,9 +114,9 @@ def test_subsets_choose_the_first_best_model(kind, listed):
     np.testing.assert_array_equal(fit.tuning, first + 1)
 
 
-@pytest.mark.parametrize("kind", ["identity", "orthogonal"])
-def test_models_that_share_long_runs_of_orthogonal_columns(kind):
-    x = np.eye(90) if kind == "identity" else orthogonal_design(95, 90, 10, 0)
+@pytest.mark.parametrize("kind", ["identity", "orthogonal", "mild", "duplicates"])
+def test_models_that_share_long_runs_of_columns(kind):
+    x = orthogonal_design(95, 90, 10, 0) if kind == "orthogonal" else design(kind, 90)
     models = [tuple(range(40)), tuple(range(20, 80)), (0, 1, 85), tuple(range(0, 80, 2)), tuple(range(80))]
     family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
     fit, _, first = check_against_brute_force(family, x, data(x, 60, amplitude=1.5), models, 2)
@@ -209,6 +211,27 @@ def test_small_awkward_designs_match_brute_force(each_search):
         check_against_brute_force(build(BestSubset, x, size=size), x, y, every_subset(p, size), 0)
         check_against_brute_force(build(Subsets, x, models=listed), x, y, models, 2)
         check_against_brute_force(build(NestedSubsets, x), x, y, [tuple(range(k)) for k in range(p + 1)], 2)
+
+
+@pytest.mark.parametrize("kind", ["orthogonal", "mild"])
+@pytest.mark.parametrize(
+    ("name", "p", "options"),
+    [
+        ("nested_subsets", 9, {}),
+        ("subsets", 8, {"models": MODELS}),
+        ("subsets", 25, {"models": MODELS}),
+        ("best_subset", 6, {"penalty": 3}),
+        ("best_subset", 6, {"size": 2}),
+    ],
+)
+def test_the_speed_baselines_do_the_same_work(kind, name, p, options):
+    x = design(kind, p)
+    options = options | ({"models": [sorted(set(model)) for model in MODELS]} if "models" in options else {})
+    family, y = build(family_class(name), x, **options), data(x, 50)
+    basis, plain = PLAIN[name](x, len(x), **options)
+    fit, (estimate, df) = family.tune(rotate(family, y)), plain(y @ basis)
+    np.testing.assert_allclose(estimate @ basis.T, fit.estimate @ family.basis.T, atol=1e-9)
+    np.testing.assert_array_equal(df, fit.df)
 
 
 def test_hard_thresholding_needs_no_matrix_and_keeps_strictly_above():

@@ -18,7 +18,7 @@ from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import Key
 
 MAX_CORRELATED_COLUMNS = 40
-_MAX_ENUMERATED = 2**11  # Trying this many models in lanes costs about as much as one branch and bound.
+_MAX_ENUMERATED = 2**12  # Trying this many models in lanes costs about as much as one branch and bound.
 
 
 class BestSubset(SearchedFamily):

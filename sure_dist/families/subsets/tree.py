@@ -13,6 +13,7 @@ from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, minimum, select, splat, store, store_first
 
+_DEEP = 12  # From this depth, it pays to start on four nodes of a chain at once.
 _TIE = 1e-9  # The last model pays this much more than the first, so that rounding does not decide between equals.
 
 
@@ -88,20 +89,27 @@ def _factorise(
 
 
 @inline
-def _weigh(factors: Array, start: int, vectors: Array, count: int, sums: Lanes) -> Lanes:
-    """Add ``count`` vectors to ``sums``, times the factors from ``start``. Four sums hide the latency."""
-    done = count & ~3 if count >= 12 else 0
-    second = third = fourth = splat(0.0)
-    for k in range(0, done, 4):
-        sums = fma(factors[np.uint64(start + k)], load(vectors, k * WIDTH), sums)
-        second = fma(factors[np.uint64(start + k + 1)], load(vectors, (k + 1) * WIDTH), second)
-        third = fma(factors[np.uint64(start + k + 2)], load(vectors, (k + 2) * WIDTH), third)
-        fourth = fma(factors[np.uint64(start + k + 3)], load(vectors, (k + 3) * WIDTH), fourth)
-    if done:
-        sums = (sums + second) + (third + fourth)
-    for k in range(done, count):
+def _weigh(factors: Array, start: int, vectors: Array, low: int, high: int, sums: Lanes) -> Lanes:
+    """Add the ``vectors`` from ``low`` up to ``high`` to ``sums``, times their factors, which count from ``start``."""
+    for k in range(low, high):
         sums = fma(factors[np.uint64(start + k)], load(vectors, k * WIDTH), sums)
     return sums
+
+
+@inline
+def _weigh_four(factors: Array, starts: tuple[int, ...], vectors: Array, count: int, out: Array, at: int) -> None:
+    """Store four weighted sums of the same ``count`` vectors. Reading each vector once makes this much the faster."""
+    first = second = third = fourth = splat(0.0)
+    for k in range(count):
+        vector = load(vectors, k * WIDTH)
+        first = fma(factors[np.uint64(starts[0] + k)], vector, first)
+        second = fma(factors[np.uint64(starts[1] + k)], vector, second)
+        third = fma(factors[np.uint64(starts[2] + k)], vector, third)
+        fourth = fma(factors[np.uint64(starts[3] + k)], vector, fourth)
+    store(out, at, first)
+    store(out, at + WIDTH, second)
+    store(out, at + 2 * WIDTH, third)
+    store(out, at + 3 * WIDTH, fourth)
 
 
 @inline
@@ -115,14 +123,16 @@ def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work
     columns, depths, ends, starts, links = tree.columns, tree.depths, tree.ends, tree.starts, tree.links
     weights, ranks, tie, penalty = tree.weights, tree.ranks, _TIE / len(columns), load(found, 0)
     gains, crosses, products = work.shape[1], 2 * work.shape[1], 3 * work.shape[1]
-    size = len(data)
-    for column in range(len(tree.unit) // max(size, 1)):  # Column j lies in the first j + 1 coordinates.
-        store(
-            work, products + column * WIDTH, _weigh(tree.unit, column * size, data, min(column + 1, size), splat(0.0))
-        )
+    size, count = len(data), len(tree.unit) // max(len(data), 1)
+    for j in range(0, count & ~3, 4):  # Column j lies in the first j + 1 coordinates.
+        rows = j * size, (j + 1) * size, (j + 2) * size, (j + 3) * size
+        _weigh_four(tree.unit, rows, data, min(j + 4, size), work, products + j * WIDTH)
+    for j in range(count & ~3, count):
+        store(work, products + j * WIDTH, _weigh(tree.unit, j * size, data, 0, size, splat(0.0)))
 
     least, best = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(float(ends[0]))
     best_rank = best_cross = anchor_cross = gain = cross = splat(0.0)
+    begun, summed = 0, 0  # So many nodes to come have the sum over so many ancestors waiting in their places.
     store(work, gains, gain)
     store(work, crosses, cross)
     for node in range(np.uint64(1), np.uint64(len(columns))):
@@ -132,7 +142,17 @@ def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work
         if len(links):
             start, slot = starts[node], np.uint64(node)
             coordinate = load(work, products + columns[node] * WIDTH) * links[np.uint64(start + above)]
-            coordinate = _weigh(links, start, work, above, coordinate)
+            if above >= _DEEP and not begun:
+                at = np.int64(node)
+                if at + 3 < len(depths) and depths[at + 3] == above + 4:
+                    rows = start, starts[at + 1], starts[at + 2], starts[at + 3]
+                    _weigh_four(links, rows, work, above, work, above * WIDTH)
+                    begun, summed = 4, above
+            if begun:
+                coordinate = _weigh(links, start, work, summed, above, coordinate + load(work, above * WIDTH))
+                begun -= 1
+            else:
+                coordinate = _weigh(links, start, work, 0, above, coordinate)
             store(work, above * WIDTH, coordinate)
         else:
             coordinate, slot = load(data, columns[node] * WIDTH), np.uint64(columns[node])
