@@ -118,6 +118,8 @@ def _by_digits(results: xr.Dataset, ranks: dict[str, np.ndarray]) -> dict[str, n
     A float's bits sort as the float does, once the sign bit of a positive one is set and a negative one is inverted.
     """
     ((name, (wanted,)),) = ranks.items()
+    if wanted.max() < 0:
+        return {}
     wanted, prefixes = np.maximum(wanted, 0), np.zeros(len(wanted), np.uint64)
     for shift in range(64 - _DIGIT, -1, -_DIGIT):
         tallies = {prefix: np.zeros(2**_DIGIT, np.int64) for prefix in prefixes}

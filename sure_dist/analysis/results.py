@@ -82,7 +82,7 @@ def parameter(dataset: xr.Dataset, name: str) -> np.ndarray:
     axes, cells = axes_of(dataset), store_cells(dataset)
     worked_out = recorded(dataset, "cell_parameters", {})
     values = np.full(cells.shape, None)
-    if name in worked_out:
+    if name in worked_out and (name not in dataset.coords or (cells >= 0).all()):
         values[...] = np.array([*worked_out[name], None], dtype=object)[cells]
     elif name in dataset.coords:
         values[...] = dataset[name].variable.set_dims(dict(zip(axes, cells.shape, strict=True))).values

@@ -6,23 +6,25 @@ import math
 def rounded(mean: float, se: float, *others: float) -> list[str]:
     """``mean``, ``se`` and any ``others``, all to the place of the second significant digit of ``se``.
 
-    With no standard error to go by, they get six significant digits. NaN is an empty text.
+    With no standard error to go by, they get six significant digits, or up to 15 if large. NaN is an empty text.
     """
-    values = (mean, se, *others)
     if not 0 < se < math.inf:
-        return [_plain(value) for value in values]
+        return [_plain(value) for value in (mean, se, *others)]
     place = int(f"{se:.1e}".partition("e")[2]) - 1
-    if math.isfinite(mean) and mean:
-        place = max(place, math.floor(math.log10(abs(mean))) - 15)  # A float has no more digits than that.
-    return [_at_place(value, place) if math.isfinite(value) else _plain(value) for value in values]
+    return [_at_place(value, place) if math.isfinite(value) else _plain(value) for value in (mean, se, *others)]
 
 
 def _plain(value: float) -> str:
+    if 1e5 <= abs(value) < 1e15:
+        return f"{round(value, 1):.15g}"
     return "" if math.isnan(value) else f"{value + 0.0:.6g}"
 
 
 def _at_place(value: float, place: int) -> str:
-    value = round(value, -place) + 0.0
+    exponent = math.floor(math.log10(abs(value))) if value else place
+    place = max(place, exponent - 15)  # A float has no more digits than that.
     if -12 <= place <= 6:
-        return f"{value:.{max(0, -place)}f}"
-    return f"{value:.{max(0, math.floor(math.log10(abs(value))) - place)}e}" if value else "0"
+        return f"{round(value, -place) + 0.0:.{max(0, -place)}f}"
+    if exponent < place:
+        value, exponent = round(value, -place), place
+    return f"{value:.{exponent - place}e}" if value else "0"

@@ -19,7 +19,7 @@ Box: TypeAlias = tuple[slice, ...]
 Values: TypeAlias = dict[str, np.ndarray]
 Read = TypeVar("Read")
 
-_TILE_VALUES = 2**22
+_TILE_VALUES = 2**21
 
 
 class Stream:
@@ -33,9 +33,11 @@ class Stream:
         variables[STATUS] = dataset.variables.get(STATUS, xr.Variable((), np.int8(DONE)))
         self._variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
 
+        self._width = max(1, len(dataset.data_vars))
+
     def boxes(self) -> Iterable[Box]:
         """Boxes that cover everything. They cut the replications at multiples of ``PIECE``, and in order."""
-        room = _TILE_VALUES // max(1, len(self._variables) - 1)
+        room = _TILE_VALUES // self._width
         run = max(1, min(self.length, max(1, room // PIECE) * PIECE))
         return tiles([*self.shape, self.length], (*tile_shape(self.shape, max(1, room // run)), run))
 
@@ -50,18 +52,30 @@ class Stream:
         return {name: np.asarray(found[name].values, None if name == STATUS else float) for name in self._variables}
 
     def ahead(self, read: Callable[[Box], Read]) -> Iterator[tuple[np.ndarray, Read]]:
-        """Each box's cells and what ``read`` gives for it. The next box is read while the caller works on this one."""
+        """Each box's cells and what ``read`` gives for it. If it is small, the next is read in the meantime."""
+        early = self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES
         with ThreadPoolExecutor(1) as pool:
             waiting = []
             for box in self.boxes():
                 waiting.append((self.cells(box), pool.submit(read, box)))
-                if len(waiting) > 1:
+                if len(waiting) > early:
                     yield waiting[0][0], waiting.pop(0)[1].result()
             yield from ((cells, future.result()) for cells, future in waiting)
 
 
 def pieces(dataset: xr.Dataset) -> Iterator[tuple[np.ndarray, Values]]:
-    """Flat cell numbers, and ``STATUS`` and each variable as cells × some replications."""
-    stream = Stream(dataset)
-    for cells, values in stream.ahead(stream.read):
-        yield cells, {name: array.reshape(len(cells), -1) for name, array in values.items()}
+    """Flat cell numbers, and some of the variables and ``STATUS`` as cells × some replications, until all have come.
+
+    A journal keeps the variables together, so they come together. Chunked arrays come one by one, since a wide box of
+    one array cuts through fewer chunks than narrow boxes of many.
+    """
+    names = list(dataset.data_vars)
+    chunked = any(dataset.variables[name].chunks for name in names)
+    for number, group in enumerate([[name] for name in names] if chunked else [names]):
+        part = dataset[group] if chunked else dataset
+        stream = Stream(part.drop_vars(STATUS, errors="ignore") if number else part)
+        for cells, values in stream.ahead(stream.read):
+            yield (
+                cells,
+                {name: values[name].reshape(len(cells), -1) for name in map(str, group + [STATUS] * (not number))},
+            )

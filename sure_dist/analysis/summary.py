@@ -49,9 +49,8 @@ class Account:
         self.statuses = Statuses(len(self._cells))
 
     def add(self, cells: np.ndarray, values: Values) -> None:
-        self.statuses.add(cells, values[STATUS])
-        for name, moments in self.moments.items():
-            moments.add(cells, values[name].reshape(len(cells), -1))
+        for name, array in values.items():
+            (self.statuses if name == STATUS else self.moments[name]).add(cells, array.reshape(len(cells), -1))
 
     def columns(self, name: str) -> Columns:
         moments = self.moments[name]
@@ -77,7 +76,6 @@ class Statuses:
         self.done, self.failed, self.pending = np.zeros((3, cells), np.int64)
 
     def add(self, cells: np.ndarray, status: np.ndarray) -> None:
-        status = status.reshape(len(cells), -1)
         if status.min() == status.max() == DONE:
             self.done[cells] += status.shape[1]
             return

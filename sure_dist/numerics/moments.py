@@ -60,7 +60,12 @@ class Moments:
             deviations *= ~others
         size = np.maximum(count, 1)
         rest, length = deviations.sum(axis=1) / size, _length(deviations)
-        return count, rough, rest, length * np.sqrt(np.fmax(1 - size * (rest / length) ** 2, 0))
+        share = size * (rest / length) ** 2  # Of the squared length, due to the error in ``rough``.
+        length *= np.sqrt(np.fmax(1 - share, 0))
+        if (cancelled := share > 0.5).any():
+            centred = deviations[cancelled] - rest[cancelled, None]
+            length[cancelled] = _length(centred if others is None else centred * ~others[cancelled])
+        return count, rough, rest, length
 
     def _merge(self, rows: Integers, count: Integers, rough: Array, rest: Array, length: Array) -> None:
         before = self.count[rows]

@@ -7,6 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from sure_dist.analysis.figures.marks import LARGEST
 from sure_dist.analysis.figures.style import BLUE, BOUND, EXACT, SIZE, Sheet, grid, key, legend_below, text
 from sure_dist.analysis.stream import pieces
 from sure_dist.analysis.summary import statistic
@@ -32,17 +33,17 @@ def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> 
         draw_histogram(axes, results, quantity, np.arange(low - 0.5, high + 1), count)
         axes.locator_params("x", integer=True)
     elif low <= high:
-        room = 0 if high - low > 1e-12 * abs(high) else 0.05 * abs(high)
+        room = 0 if high - low > 1e-12 * abs(high) + 1 / LARGEST else 0.05 * abs(high) + 1 / LARGEST
         draw_histogram(axes, results, quantity, bin_edges(low - room, high + room, count), count)
     for label, value, style in (
         ("simulated mean", mean, {"color": BLUE}),
         ("exact mean", exact, EXACT),
         ("bound on the mean", bound, BOUND),
     ):
-        if abs(value) < 1e300:
+        if abs(value) < LARGEST:
             axes.axvline(value, **{"color": "black", "linewidth": 1.2} | style)
             keys[label] = key(**style)
-    if abs(mean) + se < 1e300:
+    if abs(mean) + se < LARGEST:
         axes.axvspan(mean - se, mean + se, color=BLUE, alpha=0.3, linewidth=0)
     axes.set_xlabel(text(quantity), fontsize=SIZE)
     axes.set_ylabel("density", fontsize=SIZE)
@@ -69,4 +70,4 @@ def draw_histogram(
 
 def _finite(cell: xr.Dataset, quantity: str) -> Iterator[np.ndarray]:
     for _, values in pieces(cell[[quantity]]):
-        yield values[quantity][abs(values[quantity]) < 1e300]
+        yield values[quantity][abs(values[quantity]) < LARGEST]

@@ -12,7 +12,7 @@ from sure_dist.analysis.figures.style import SIZE, set_log, text
 from sure_dist.analysis.results import is_numeric, short_labels
 
 _BARS = 40
-_LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
+LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
 
 
 class Across:
@@ -25,7 +25,7 @@ class Across:
             kept = roles.kept[roles.x]
             values, labels = summary[roles.x].values[kept], short_labels(summary, roles.x)
             self.labels = [labels[position] for position in kept]
-            self.numeric = is_numeric(summary, roles.x) and len(kept) > 1 and bool((abs(values) < _LARGEST).all())
+            self.numeric = is_numeric(summary, roles.x) and len(kept) > 1 and bool((abs(values) < LARGEST).all())
             self.whole = values.dtype.kind == "i"
             self.places = values.astype(float) if self.numeric else np.arange(len(kept), dtype=float)
         self._order = np.argsort(self.places)
@@ -55,28 +55,28 @@ class Across:
         An infinite value is a triangle at the edge. ``shift``, from -1 to 1, parts the series that share a name.
         """
         x, values, ends = self._at(shift), values[self._order], ends[:, self._order]
-        colour, finite = style["color"], abs(values) < _LARGEST
-        for far, edge, marker in ((values >= _LARGEST, 0.98, "^"), (values <= -_LARGEST, 0.02, "v")):
+        colour, finite = style["color"], abs(values) < LARGEST
+        for far, edge, marker in ((values >= LARGEST, 0.98, "^"), (values <= -LARGEST, 0.02, "v")):
             if far.any():
-                place = {"transform": axes.get_xaxis_transform(), "clip_on": False, "scaley": False}
+                place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False, "scaley": False}
                 axes.plot(x[far], [edge] * far.sum(), marker, color=colour, markerfacecolor="white", ms=5, **place)
         drawn = ~np.isnan(values)
         x, y, ends = x[drawn], np.where(finite, values, np.nan)[drawn], ends[:, drawn]
-        endless = (ends[1] >= _LARGEST) & ~np.isnan(y)
+        endless = (ends[1] >= LARGEST) & ~np.isnan(y)
         for at, height in zip(x[endless][:_BARS], y[endless], strict=False):
             arrow = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7}
             axes.annotate("", (at, 1), (at, height), axes.get_xaxis_transform(), "data", arrow)
-        ends = np.where(abs(ends) < _LARGEST, ends, y)
+        ends = np.where(abs(ends) < LARGEST, ends, y)
         if finite.sum() > _BARS:
             axes.fill_between(x, *ends, color=colour, alpha=0.25, linewidth=0)
             axes.plot(x, y, color=colour, linewidth=0.9)
         elif finite.any():
-            line = "-" if joined and self.numeric else ""
-            axes.errorbar(x, y, abs(ends - y), linestyle=line, **{"markersize": 3.5, "linewidth": 1.0} | style)
+            style = {"linestyle": "-" if joined and self.numeric else "", "markersize": 3.5, "linewidth": 1.0} | style
+            axes.errorbar(x, y, abs(ends - y), **style)
 
     def known(self, axes: Axes, values: np.ndarray, shift: float, **style: Any) -> bool:
         """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none."""
-        x, y = self._at(shift), np.where(abs(values) < _LARGEST, values, np.nan)[self._order]
+        x, y = self._at(shift), np.where(abs(values) < LARGEST, values, np.nan)[self._order]
         there = np.pad(~np.isnan(y), 1)
         alone = there[1:-1] & ~(self.numeric & (there[:-2] | there[2:]))
         if (there[1:-1] & ~alone).any():
@@ -84,7 +84,7 @@ class Across:
         if alone.any() and self.numeric:
             axes.plot(x[alone], y[alone], "_", color=style["color"], markersize=12)
         elif alone.any():
-            axes.hlines(y[alone], x[alone] - 0.1, x[alone] + 0.1, **style | {"linestyle": [style["linestyle"]]})
+            axes.plot([x[alone] - 0.1, x[alone] + 0.1], [y[alone]] * 2, **style)
         return bool(there.any())
 
     def _at(self, shift: float) -> np.ndarray:

@@ -104,8 +104,13 @@ def assign(
 def axis_across(summary: xr.Dataset, sizes: dict[str, int]) -> str | None:
     """The longest numeric axis, and the last of equals. An axis of names wins only if it is too long for colours."""
 
-    def merit(axis: str) -> tuple[bool, bool, int]:
-        return sizes[axis] > len(COLOURS), is_numeric(summary, axis), sizes[axis]
+    def merit(axis: str) -> tuple[bool, bool, bool, int]:
+        return (
+            axis != summary.attrs.get("quantile_axis"),
+            sizes[axis] > len(COLOURS),
+            is_numeric(summary, axis),
+            sizes[axis],
+        )
 
     return max(reversed(sizes), key=merit, default=None)
 

@@ -85,7 +85,8 @@ def set_log(axes: Axes, which: str, values: np.ndarray) -> None:
 
 def key(shade: str = BLACK, **style: Any) -> Line2D:
     """A legend's sample of a line or a marker."""
-    return Line2D([], [], **{"color": shade, "markersize": 4, "linewidth": 1.0} | style)
+    style = {"color": shade, "markersize": 4, "linewidth": 1.0} | style
+    return Line2D([], [], **style)
 
 
 def legend_below(figure: Figure, keys: Mapping[str, Any]) -> None:

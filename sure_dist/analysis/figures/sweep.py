@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.figures.marks import Across, bars, shifts
+from sure_dist.analysis.figures.marks import LARGEST, Across, bars, shifts
 from sure_dist.analysis.figures.roles import MAX_PANELS, Roles, assign, describe
 from sure_dist.analysis.figures.style import (
     BOUND,
@@ -58,7 +58,7 @@ def draw(
     series = roles.series
     indices = [[roles.index(panel | one) for one in series] for panel in roles.panels]
     shown = np.array([[np.ravel(values[index]) for index in row] for row in indices])
-    finite = shown[np.isfinite(shown)]
+    finite = shown[abs(shown) < LARGEST]
     log = len(finite) > 2 and 0 < _LOG_RANGE * finite.min() < finite.max()
 
     figure, panels = grid(roles.rows, roles.columns, sharex=True, sharey=log or _comparable(shown))
@@ -124,6 +124,6 @@ def _label(summary: xr.Dataset, quantity: str) -> str:
 
 def _comparable(shown: np.ndarray) -> bool:
     """Whether one vertical scale for all leaves the typical panel's values a tenth of its height."""
-    finite = [panel[np.isfinite(panel)] for panel in shown]
-    spans = [np.ptp(panel / 4) for panel in finite if len(panel) > 1]
-    return not spans or not any(spans) or bool(np.median(spans) >= 0.1 * np.ptp(np.concatenate(finite) / 4))
+    finite = [panel[abs(panel) < LARGEST] for panel in shown]
+    spans = [np.ptp(panel) for panel in finite if len(panel) > 1]
+    return not spans or not any(spans) or bool(np.median(spans) >= 0.1 * np.ptp(np.concatenate(finite)))

@@ -42,7 +42,7 @@ def law_sheet(results: xr.Dataset, summary: xr.Dataset) -> Sheet:
             axes.set_axis_off()
             continue
         law = ThresholdingLaw.from_parameters({name: values[index] for name, values in parameters.items()})
-        right = _draw_law(axes, law, results.isel(dict(zip(roles.kept, index, strict=True))), counts[index])
+        right = _draw_law(axes, law, results.isel(dict(zip(roles.kept, index, strict=True))), float(counts[index]))
         set_title(axes, describe(summary, roles.panels[number]))
         last = number % roles.columns == roles.columns - 1
         axes.set_ylabel("density" * (number % roles.columns == 0), fontsize=SIZE)
@@ -68,7 +68,7 @@ def _draw_law(axes: Axes, law: ThresholdingLaw, cell: xr.Dataset, count: float) 
     """Returns the second vertical scale, which is for the atom."""
     atom, mass = float(law.atom), float(law.deletion_probability)
     sd = float(law.setting.alpha * law.setting.xi / np.sqrt(law.setting.n))
-    ends = [-3.5 * sd, 3.5 * sd, *law.interval(0.999), *[atom] * (mass > 5e-4)]
+    ends = [-3.5 * sd, 3.5 * sd, *map(float, law.interval(0.999)), *[atom] * (mass > 5e-4)]
     margin = 0.03 * np.ptp(ends)
     low, high = min(ends) - margin, max(ends) + margin
 

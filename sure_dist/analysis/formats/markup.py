@@ -94,7 +94,7 @@ def _character(character: str) -> str:
     """One that pdfLaTeX's standard fonts lack is named by its code point, so that the table always compiles."""
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"{{[U+{ord(character):04X}]}}"

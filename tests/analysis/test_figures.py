@@ -1,0 +1,156 @@
+import io
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from matplotlib.text import Text
+from scipy import stats
+
+from sure_dist import InputError, compare, figures, plot, quantiles, summarize
+from sure_dist.analysis.figures.roles import assign
+from tests.analysis.datasets import noise, results
+from tests.stores import run, small_job
+
+
+def words(figure):
+    return [text.get_text() for text in figure.findobj(Text) if text.get_text()]
+
+
+def points(axes):
+    """For each series, x, y and half the length of its bars."""
+    return [
+        (*bars.lines[0].get_xydata().T, np.ptp(bars.lines[2][0].get_segments(), axis=1)[:, 1] / 2)
+        for bars in axes.containers
+    ]
+
+
+def has_line(axes, y):
+    return any(np.shape(line.get_ydata()) == np.shape(y) and np.allclose(line.get_ydata(), y) for line in axes.lines)
+
+
+def test_a_sweep_has_numbers_across_methods_in_colour_and_theory_as_lines():
+    axes = {"signal": ["u", "v"], "n": [1000, 10, 100], "method": ["a", "b"]}
+    data = noise(axes, exact={"x": list(range(12))}, bound={"x": [20] * 12}, data_parameters=["signal", "n"])
+    left, right = (figure := plot(data)).axes
+    assert (left.get_xscale(), left.get_xlabel(), right.get_title()) == ("log", "n", "signal = v")
+    values = data["x"].sel({"signal": "v", "method": "b"}).sortby("n").values
+    np.testing.assert_allclose(points(right)[1], [[10, 100, 1000], values.mean(1), stats.sem(values, 1)])
+    assert has_line(right, [9, 11, 7])
+    assert has_line(right, [20] * 3)
+    assert words(figure.legends[0]) == ["method = a", "method = b", "exact", "upper bound"]
+    chosen = plot(data, "x", x="signal", color="n", where={"method": "a"})
+    assert [axes.get_xlabel() for axes in chosen.axes] == ["signal"]
+
+
+@pytest.mark.parametrize(
+    ("values", "scale"),
+    [
+        ([10, 20, 40, 79, 158], "log"),
+        ([0, 0.01, 0.1, 1], "symlog"),
+        (list(range(1, 100)), "linear"),
+        ([-100, 1, 10, 100], "linear"),
+        ([1, 2, 4], "linear"),
+    ],
+)
+def test_the_axis_is_logarithmic_where_its_values_are(values, scale):
+    assert plot(noise({"t": values})).axes[0].get_xscale() == scale
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(st.tuples(st.sampled_from([1, 2, 3, 5, 9, 30]), st.booleans()), max_size=4), st.sampled_from([0.02, 1]))
+def test_any_sweep_is_drawn_whole_or_the_part_is_stated(sizes, density):
+    axes = {f"a{i}": list(map(int if numeric else str, range(size))) for i, (size, numeric) in enumerate(sizes)}
+    summary = results({"x": [0]}, axes).isel(replication=0)
+    mask = np.asarray(np.random.default_rng(0).random(summary["x"].shape) < density)
+    mask.flat[-1] = True
+    roles = assign(summary, mask)
+    drawn = sum(mask[roles.index(panel | series)].sum() for panel in roles.panels for series in roles.series)
+    assert drawn > 0
+    assert len(roles.panels) <= 24
+    assert len(roles.series) <= 8
+    assert f"Shown: {drawn:,} of {mask.sum():,} cells" in roles.part if drawn < mask.sum() else not roles.part
+
+
+def test_a_figure_of_a_part_says_so():
+    figure = plot(noise({"n": list(range(50)), "m": list(range(20))}, 3))
+    assert figure.get_suptitle().startswith("Shown: 400 of 1,000 cells, with m = 0, 3,")
+
+
+def test_users_names_are_never_read_as_mathematics():
+    broken = r"$\frac$"
+    figure = plot(
+        noise({f"_{broken}": ["_a", broken], broken: ["$$", broken, r"\$"], "$^$": ["$_$", "b"]}, names=["$^$."])
+    )
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+    assert [label[:1] for label in words(figure.legends[0])] == ["_", "_"]
+
+
+@pytest.mark.parametrize(
+    "row", [[math.inf, 1], [math.nan] * 2, [0, 0], [1e308, 1.1e308], [1e-320, 0], [1, 1 + 2e-16], [3]]
+)
+@pytest.mark.parametrize("axes", [{}, {"t": [1.0, math.inf]}, {"t": [1, 2, 3]}])
+def test_degenerate_values_are_drawn(row, axes):
+    for figure in figures(results({"x": row}, axes)).values():
+        figure.savefig(io.BytesIO(), format="png", dpi=20)
+        assert any("infinite" in text for text in words(figure)) == (math.inf in row)
+
+
+def test_comparisons_and_quantiles_are_plotted_too():
+    data = noise({"n": [1, 2, 3], "m": ["a", "b"]}, 101, ("x", "y"))
+    axes = plot(compare(data, "m=a"), "x").axes[0]
+    np.testing.assert_allclose(points(axes)[0][1], data["x"].diff("m").mean("replication")[:, 0])
+    axes = plot(quantiles(data.sel(m="a"), 0.5), "y").axes[0]
+    assert axes.get_ylabel() == "median of y"
+    np.testing.assert_equal(points(axes)[0][1], np.median(data["y"].sel(m="a"), 1))
+    assert plot(quantiles(data), "y").axes[0].get_xlabel() == "n"
+    with pytest.raises(InputError, match="one of x, y"):
+        plot(data)
+
+
+def test_the_papers_figures_have_a_row_for_each_signal_and_three_columns(tmp_path, client):
+    sizes = [10, 50, 250]
+    data = run(small_job(signal=["zero", "weak_sparsity"], n=sizes), tmp_path / "s.zarr", client)
+    found = figures(data)
+    assert list(found) == ["optimism_shrinkage", "optimism_james_stein", "edf", "excess_risk", "tuning"]
+    cell = summarize(data).sel(family="shrinkage", signal="weak_sparsity")
+    columns = [
+        (["edf", "edf_stein", "edf_bootstrap", "edf_observed"], 1),
+        (["df", "df_stein", "df_bootstrap", "df_naive", "df_bootstrap_naive"], 1),
+        (["test_error", "error_stein", "error_bootstrap", "sure_min"], np.array(sizes)),
+    ]
+    for axes, (names, divisor) in zip(found["optimism_shrinkage"].axes[3:], columns, strict=True):
+        assert axes.get_xscale() == "log"
+        for (_, *drawn), name in zip(points(axes), names, strict=True):
+            np.testing.assert_allclose(drawn, cell[name].sel(statistic=["mean", "se"]).values.T / divisor)
+        assert has_line(axes, cell[names[0]].sel(statistic="exact").values / divisor)
+    assert "optimism" in figures(data, where=["n=10", "signal=zero"])
+    assert "optimism" in figures(data.isel(family=0, n=0, signal=0))
+
+
+@pytest.mark.parametrize("theta", [0.3, [0.3], [0, 0.3]])
+def test_thresholding_shows_the_simulated_law_beside_the_exact_one(tmp_path, client, theta):
+    sweep = {"rule": ["hard", "soft"], "variance": "known", "n": 100, "sigma": 2, "xi": 1.5, "eta": 0.1, "theta": theta}
+    data = run({"study": "thresholding", "seed": 1, "replications": 20000, "sweep": sweep}, tmp_path / "s.zarr", client)
+    found = figures(data)
+    atom_axes = found["law"].axes[-1]  # Soft, where θ and the threshold are both one standard error.
+    (axes,) = set(atom_axes.get_shared_x_axes().get_siblings(atom_axes)) - {atom_axes}
+    mass = 0.5 - stats.norm.cdf(-2)
+    _, exact, simulated = (line.get_xydata()[-1] for line in atom_axes.lines)
+    np.testing.assert_allclose(exact, [-1, mass])
+    assert simulated[1] == np.mean(data["deleted"].sel(rule="soft").values.reshape(-1, 20000)[-1])
+
+    (x, normal), (_, density) = (line.get_xydata().T for line in axes.lines)
+    np.testing.assert_allclose(normal, stats.norm.pdf(x))
+    np.testing.assert_allclose(density, stats.norm.pdf(x + np.sign(x + 1)))
+    heights, edges, _ = axes.patches[0].get_data()
+    assert heights @ np.diff(edges) + simulated[1] == pytest.approx(1, abs=0.002)
+
+    risk = found["scaled_risk"].axes[0]
+    for (thetas, values, errors), curve in zip(
+        points(risk), [line for line in risk.lines if len(line.get_xdata()) > 99], strict=True
+    ):
+        assert (abs(values - np.interp(thetas, *curve.get_xydata().T)) < 4 * errors).all()
+        assert errors.max() < 0.02
+    assert points(found["deletion_probability"].axes[0])[0][1][-1] == pytest.approx(simulated[1])
