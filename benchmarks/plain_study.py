@@ -41,6 +41,8 @@ def _noise(cell, shape, rng):
 
 def _bootstrap(basis, fit, cell, y, estimate, residuals, rng):
     kind, draws, (count, d) = cell["bootstrap"], cell["bootstrap_draws"], y.shape
+    if not draws:
+        return np.zeros(count)
     if kind == "parametric" and draws * d >= _BATCH:
         return [bootstrap_edf(fit, centre, draws, rng) for centre in estimate]
     centres, width, variances = estimate, d, np.ones(count)

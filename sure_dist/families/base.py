@@ -49,6 +49,20 @@ class Draws(NamedTuple):
     df: Array
 
 
+class Tiles(NamedTuple):
+    """Draws with one data set in each lane. Every array has tiles on its first axis and lanes on its last.
+
+    Between those lie a centre's d coordinates; its anchor, as floats; its one variance; steps × d values of noise; and
+    room for steps × the three fields of ``Draws``.
+    """
+
+    centres: Array
+    anchors: Array
+    variances: Array
+    noise: Array
+    found: Array
+
+
 class Family(ABC):
     """Estimators indexed by s, and the choice among them.
 
@@ -128,6 +142,18 @@ class Family(ABC):
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
         """What plain Gaussian draws about each centre would give, in distribution, control variate included."""
         raise NotImplementedError
+
+    def can_scan(self, centres: Array) -> Flags:
+        """For which centres ``scan`` may replace ``tune`` and ``fixed``, as it does for short rows under any noise."""
+        return np.zeros(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        """Fill in ``tiles.found`` as the Monte Carlo step of a linear family would, control variate included."""
+        raise NotImplementedError
+
+    def scan_rows(self, centres: Array, anchors: Any, variances: Array, noise: Array) -> Draws | None:
+        """The same for ``noise`` in rows (centres × draws × d), if that is quicker than forming the estimates."""
+        return None
 
     def cost(self) -> float:
         """Rough seconds to draw and tune one row, for sizing tasks. It must not factorise the design."""

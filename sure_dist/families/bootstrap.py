@@ -8,14 +8,17 @@ import numpy as np
 
 from sure_dist.families.base import Draws, Family
 from sure_dist.families.monte_carlo import trial
+from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
+from sure_dist.families.tiles import FEW_DRAWS, TileNoise, draw_in_tiles, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, fma, lane_numbers, load_first, select, splat, total
+from sure_dist.numerics.lanes import WIDTH, fma, lane_numbers, load_first, select, splat, store_first, total
 from sure_dist.numerics.rows import row_dot, row_product
-from sure_dist.numerics.sampling import GAUSSIAN, uniforms
+from sure_dist.numerics.sampling import GAUSSIAN
 
 _CACHED_VALUES = 2**15  # Values handled at once. It also cuts the noise into streams, so changing it changes results.
+_KEPT_DRAWS = 2**16  # Draws whose results are held at once, unless one centre has more.
 _ROUNDING = 2.0**-44  # Residuals that vary by less than this share of the data are an exact fit.
 
 
@@ -31,11 +34,15 @@ def gaussian_bootstrap(
     family: Family, centres: Array, variance: float, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
-    out = np.empty((3, len(centres)))
+    out, variances = np.empty((3, len(centres))), np.full(len(centres), float(variance))
     short = family.has_shortcut(centres, variance)
-    for rows in _groups(short, draws):
+    tiled = ~short & _can_scan(family, centres, draws, family.dimension)
+    for rows in _groups(short, _KEPT_DRAWS / draws):
         out[:, rows] = _means(family.shortcut(centres[rows], variance, key, replications[rows], draws))
-    for rows in _groups(~short, draws * family.dimension):
+    for rows in _groups(tiled, _KEPT_DRAWS / draws):
+        noise = gaussian_noise(key, replications[rows], variance, family.dimension)
+        out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
+    for rows in _groups(~short & ~tiled, _CACHED_VALUES / (draws * family.dimension)):
         out[:, rows] = _means(gaussian_draws(family, centres[rows], variance, key, replications[rows], draws))
     return Bootstrap(*out)
 
@@ -54,6 +61,11 @@ def gaussian_draws(
     return _draws(family, centres, np.full(len(centres), variance), noise, family.dimension, draws, gaussian=True)
 
 
+def scanned_draws(family: Family, centres: Array, variances: Array, noise: TileNoise, draws: int) -> Draws:
+    """Draws of all d coordinates in tiles, for centres that the family can scan."""
+    return draw_in_tiles(family.scan, centres, family.anchor(centres, variances), variances, noise, draws)
+
+
 def residual_bootstrap(
     family: Family, centres: Array, residuals: Array, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
@@ -64,10 +76,13 @@ def residual_bootstrap(
     flat = variances <= _ROUNDING**2 * (1 + levels**2 + row_dot(centres, centres) / n)
     if flat.any():
         out[1, flat] = family.tune(centres[flat]).df
-    for rows in _groups(~flat, draws * n):
-        pools = residuals[rows] - levels[rows, None]
+    pools, tiled = residuals - levels[:, None], ~flat & _can_scan(family, centres, draws, n)
+    for rows in _groups(tiled, _KEPT_DRAWS / draws):
+        noise = residual_noise(key, replications[rows], pools[rows], family.basis)
+        out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
+    for rows in _groups(~flat & ~tiled, _CACHED_VALUES / (draws * n)):
         out[:, rows] = _means(
-            _residual_draws(family, centres[rows], pools, variances[rows], key, replications[rows], draws)
+            _residual_draws(family, centres[rows], pools[rows], variances[rows], key, replications[rows], draws)
         )
     return Bootstrap(*out)
 
@@ -78,8 +93,7 @@ def _residual_draws(
     n = pools.shape[1]
 
     def noise(part: int, count: int) -> Array:
-        values = uniforms(key, replications, count * n, part)
-        _pick(pools, values)
+        values = resample(key, replications, pools, count * n, part)
         return values if family.basis is None else row_product(values.reshape(-1, n), family.basis)
 
     return _draws(family, centres, variances, noise, n, draws, gaussian=False)
@@ -100,15 +114,22 @@ def _draws(
     step = max(1, _CACHED_VALUES // width)
     for part, start in enumerate(range(0, draws, step)):
         shape = (len(centres), min(step, draws - start))
-        found = trial(family, centres, noise(part, shape[1]).reshape(*shape, -1), variances, choice)
-        for target, values in zip(out, (found.fit.tuning, found.edf(family, gaussian), found.fit.df), strict=True):
-            target[:, start : start + step] = values.reshape(shape)
+        values = noise(part, shape[1]).reshape(*shape, -1)
+        if (found := family.scan_rows(centres, choice, variances, values)) is None:
+            tried = trial(family, centres, values, variances, choice)
+            found = Draws(tried.fit.tuning, tried.edf(family, gaussian), tried.fit.df)
+        for target, field in zip(out, found, strict=True):
+            target[:, start : start + step] = field.reshape(shape)
     return Draws(*out)
 
 
-def _groups(chosen: Flags, values_each: int) -> Iterator[Integers | slice]:
-    """The chosen rows, a few at a time. Neighbours come as a slice, which spares a copy."""
-    rows, size = np.flatnonzero(chosen), max(1, round(_CACHED_VALUES / values_each))
+def _can_scan(family: Family, centres: Array, draws: int, width: int) -> Flags:
+    return family.can_scan(centres) if suits_tiles(draws, width) else np.zeros(len(centres), dtype=bool)
+
+
+def _groups(chosen: Flags, about: float) -> Iterator[Integers | slice]:
+    """The chosen rows, ``about`` so many at a time. Neighbours come as a slice, which spares a copy."""
+    rows, size = np.flatnonzero(chosen), max(1, round(about))
     for start in range(0, len(rows), size):
         group = rows[start : start + size]
         yield slice(group[0], group[-1] + 1) if group[-1] - group[0] < len(group) else group
@@ -116,9 +137,11 @@ def _groups(chosen: Flags, values_each: int) -> Iterator[Integers | slice]:
 
 def _means(found: Draws) -> tuple[Array, Array, Array]:
     count = found.edf.shape[1]
-    edf, sum_of_squares = _moments(np.ascontiguousarray(found.edf))
-    se = np.sqrt(sum_of_squares / (count * (count - 1) or np.nan))
-    return edf, _moments(np.ascontiguousarray(found.df))[0], se
+    if count <= FEW_DRAWS:
+        (edf, squares), (df, _) = (_column_moments(np.ascontiguousarray(part.T)) for part in (found.edf, found.df))
+    else:
+        (edf, squares), (df, _) = (_moments(np.ascontiguousarray(part)) for part in (found.edf, found.df))
+    return edf, df, np.sqrt(squares / (count * (count - 1) or np.nan))
 
 
 @kernel
@@ -139,9 +162,18 @@ def _moments(values: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _pick(pools: Array, units: Array) -> None:
-    """Replace each uniform by the member of its row's pool that it points to."""
-    size = pools.shape[1]
-    for row in range(len(units)):
-        for i in range(units.shape[1]):
-            units[row, i] = pools[row, np.uint64(np.int64(units[row, i] * size))]
+def _column_moments(values: Array) -> tuple[Array, Array]:
+    """The same for each column."""
+    size, count = values.shape
+    means, sums_of_squares = np.empty(count), np.empty(count)
+    for at in range(0, count, WIDTH):
+        sums = squares = splat(0.0)
+        for row in range(size):
+            sums = sums + load_first(values, row * count + at, count - at)
+        mean = sums / size
+        for row in range(size):
+            deviation = load_first(values, row * count + at, count - at) - mean
+            squares = fma(deviation, deviation, squares)
+        store_first(means, at, count - at, mean)
+        store_first(sums_of_squares, at, count - at, squares)
+    return means, sums_of_squares

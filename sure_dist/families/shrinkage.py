@@ -1,21 +1,19 @@
 """Shrinkage towards zero by one common factor, and its two classical comparators."""
 
-import math
-
 import numpy as np
 
-from sure_dist.families.base import Draws, Family, Fit
+from sure_dist.families.base import Draws, Family, Fit, Tiles
+from sure_dist.families.resampling import gaussian_noise
+from sure_dist.families.tiles import draw_in_tiles, drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
-from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, maximum, splat, store_first, total
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import Noise
-from sure_dist.numerics.streams import Stream, chi_square, normal_pair, open_stream, uniform
 
 _TINY = 1e-300
-_FEW_DEGREES = 32  # Up to here, a χ² comes from one product of uniforms.
+_FEW_COORDINATES = 8  # So many normals cost no more than one χ².
 
 
 class Shrinkage(Family):
@@ -51,13 +49,20 @@ class Shrinkage(Family):
         return np.where(fit.df > 0, 2 * self.offset / np.maximum(row_dot(y, y), _TINY), 0.0)
 
     def has_shortcut(self, centres: Array, variance: float) -> Flags:
-        return np.ones(len(centres), dtype=bool)
+        return np.full(len(centres), self.dimension > _FEW_COORDINATES)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        lengths = np.sqrt(row_dot(centres, centres))
-        anchors = self.anchor(centres, np.full(len(centres), variance))
-        rank = float(self.dimension)
-        return Draws(*_draw_radially(lengths, anchors, variance, rank, self.offset, key, replications, draws))
+        """A draw enters only through its component along the centre and its length across it."""
+        plane, variances = np.zeros((len(centres), 2)), np.full(len(centres), variance)
+        plane[:, 0] = np.sqrt(row_dot(centres, centres))
+        noise = gaussian_noise(key, replications, variance, 2, gathered={1: self.dimension - 1})
+        return draw_in_tiles(self.scan, plane, self.anchor(plane, variances), variances, noise, draws)
+
+    def can_scan(self, centres: Array) -> Flags:
+        return np.ones(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        _scan(*tiles, float(self.dimension), self.offset)
 
     def gaussian_cost(self) -> float:
         return 8e-9
@@ -80,6 +85,9 @@ class LeastSquares(Shrinkage):
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
         return np.ones(1)
+
+    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+        return np.ones(len(centres), dtype=bool)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
         zeros = np.zeros((len(centres), draws))
@@ -107,44 +115,17 @@ def _tune(y: Array, offset: float, estimate: Array, df: Array, tuning: Array) ->
             store_first(estimate, at, stop - at, factor * load_first(y, at, stop - at))
 
 
-@inline
-def _squared_length(stream: Stream, spare_normal: Lanes, degrees: float) -> Lanes:
-    """χ², without rejection where the degrees are few: each two of them are -2 log U."""
-    if degrees > _FEW_DEGREES:
-        return chi_square(stream, degrees)
-    product = splat(1.0)
-    for _ in range(int(degrees) // 2):
-        unit, stream = uniform(stream)
-        product = product * unit
-    return fma(spare_normal * (degrees % 2), spare_normal, -2.0 * log(product))
-
-
 @kernel
-def _draw_radially(
-    lengths: Array,
-    anchors: Array,
-    variance: float,
-    rank: float,
-    offset: float,
-    key: Key,
-    replications: Integers,
-    draws: int,
-) -> tuple[Array, Array, Array]:
-    """A draw enters only through its component along the centre and its squared length across it."""
-    shape, size, scale = (len(lengths), draws), len(lengths) * draws, math.sqrt(variance)
-    tunings, terms, dfs = np.empty(shape), np.empty(shape), np.empty(shape)
-    # Each draw has its own stream, so the lanes run on from one centre into the next.
-    addresses, settings, row, draw = np.zeros((2, WIDTH), np.int64), np.zeros((2, WIDTH)), 0, 0
-    for at in range(0, size, WIDTH):
-        for slot in range(min(WIDTH, size - at)):
-            addresses[0, slot], addresses[1, slot] = replications[row], draw
-            settings[0, slot], settings[1, slot] = lengths[row], anchors[row]
-            row, draw = (row, draw + 1) if draw + 1 < draws else (row + 1, 0)
-        normal, spare, stream = normal_pair(open_stream(key, load(addresses, 0), 0, load(addresses, WIDTH)))
-        along, across = fma(normal, scale, load(settings, 0)), _squared_length(stream, spare, rank - 1)
-        factor, tuning = _factor(fma(along, along, variance * across), offset)
-        term = (factor - load(settings, WIDTH)) * (fma(along, normal / scale, across) - rank)
-        store_first(tunings, at, size - at, tuning)
-        store_first(terms, at, size - at, term)
-        store_first(dfs, at, size - at, rank * factor)
-    return tunings, terms, dfs
+def _scan(
+    centres: Array, anchors: Array, variances: Array, noise: Array, found: Array, rank: float, offset: float
+) -> None:
+    tiles, steps, dimension, _ = noise.shape
+    for tile in range(tiles):
+        anchor, precision = load(anchors, tile * WIDTH), 1.0 / load(variances, tile * WIDTH)
+        for step in range(steps):
+            energy = product = splat(0.0)
+            for i in range(dimension):
+                y, error = drawn(centres, noise, tile, step, i)
+                energy, product = fma(y, y, energy), fma(y, error, product)
+            factor, tuning = _factor(energy, offset) if offset else (splat(1.0), splat(0.0))
+            report(found, tile, step, tuning, (factor - anchor) * fma(product, precision, -rank), rank * factor)

@@ -6,10 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from sure_dist.errors import ParameterError
-from sure_dist.families.base import Family, Fit, Problem
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.families.base import Family, Fit, Problem, Tiles
+from sure_dist.families.tiles import drawn, report
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.lanes import WIDTH, fma, load, load_first, select, splat, store, store_first
+from sure_dist.numerics.lanes import (
+    WIDTH,
+    any_lane,
+    fma,
+    load,
+    load_first,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+    store_first,
+)
 
 MAX_NEIGHBORS_N = 10_000
 
@@ -92,15 +105,25 @@ class NearestNeighbors(LinearSmoothers):
             out[i, 0], out[i, 1:] = i, np.sort(np.cumsum(farther) * problem.n + order[1:], kind="stable") % problem.n
         return out
 
+    @cached_property
+    def _inverses(self) -> Array:
+        return 1 / np.arange(1.0, self.problem.n + 1)
+
     def train_errors(self, y: Array) -> Array:
         out = np.empty((y.shape[1], len(y)))
-        _train_errors(y, self.neighbors, 1 / np.arange(1.0, y.shape[1] + 1), out)
+        _train_errors(y, self.neighbors, self._inverses, out)
         return out
 
     def smooth(self, y: Array, which: Integers) -> Array:
         out = np.empty_like(y)
         _smooth(y, self.neighbors, (which + 1).astype(float), out)
         return out
+
+    def can_scan(self, centres: Array) -> Flags:
+        return np.ones(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        _scan(*tiles, self.neighbors, self._inverses, self.traces)
 
     def cost(self) -> float:
         return 3e-8 + 5e-9 * self.problem.n + 2e-10 * self.problem.n**2
@@ -114,20 +137,27 @@ def _put_in_lanes(y: Array, first: int, columns: Array) -> None:
             columns[i, row] = y[first + row, i]
 
 
+@inline
+def _fill_errors(columns: Array, neighbors: np.ndarray, inverses: Array, errors: Array) -> None:
+    """The training error at each k, for the data set in each lane of ``columns``."""
+    n = len(columns)
+    for k in range(n):
+        store(errors, k * WIDTH, splat(0.0))
+    for i in range(n):
+        own, sums = load(columns, i * WIDTH), splat(0.0)
+        for k in range(n):
+            sums = sums + (load(columns, neighbors[i, k] * WIDTH) - own)
+            residual = sums * inverses[k]
+            store(errors, k * WIDTH, fma(residual, residual, load(errors, k * WIDTH)))
+
+
 @kernel
 def _train_errors(y: Array, neighbors: np.ndarray, inverses: Array, out: Array) -> None:
     rows, n = y.shape
     columns, errors = np.zeros((n, WIDTH)), np.empty((n, WIDTH))
     for first in range(0, rows, WIDTH):
         _put_in_lanes(y, first, columns)
-        for k in range(n):
-            store(errors, k * WIDTH, splat(0.0))
-        for i in range(n):
-            own, sums = load(columns, i * WIDTH), splat(0.0)
-            for k in range(n):
-                sums = sums + (load(columns, neighbors[i, k] * WIDTH) - own)
-                residual = sums * inverses[k]
-                store(errors, k * WIDTH, fma(residual, residual, load(errors, k * WIDTH)))
+        _fill_errors(columns, neighbors, inverses, errors)
         for k in range(n):
             store_first(out, k * rows + first, rows - first, load(errors, k * WIDTH))
 
@@ -149,3 +179,42 @@ def _smooth(y: Array, neighbors: np.ndarray, sizes: Array, out: Array) -> None:
         for row in range(count):
             for i in range(n):
                 out[first + row, i] = means[i, row]
+
+
+@kernel
+def _scan(
+    centres: Array,
+    anchors: Array,
+    variances: Array,
+    noise: Array,
+    found: Array,
+    neighbors: np.ndarray,
+    inverses: Array,
+    traces: Array,
+) -> None:
+    tiles, steps, n, _ = noise.shape
+    columns, errors, weights = np.empty((n, WIDTH)), np.empty((n, WIDTH)), np.empty((n, WIDTH))
+    for tile in range(tiles):
+        anchor, precision = load(anchors, tile * WIDTH) + 1.0, 1.0 / load(variances, tile * WIDTH)
+        for step in range(steps):
+            for i in range(n):
+                store(columns, i * WIDTH, drawn(centres, noise, tile, step, i)[0])
+            _fill_errors(columns, neighbors, inverses, errors)
+            least, size = splat(np.inf), splat(1.0)
+            for k in range(n):
+                sure = load(errors, k * WIDTH) + 2 * traces[k]
+                least, size = minimum(sure, least), select(sure < least, k + 1.0, size)
+
+            # The weight of each neighbour in the tuned estimate, less that in the fixed one.
+            share, fixed_share, reach = 1.0 / size, 1.0 / anchor, 0
+            while any_lane(maximum(size, anchor) > reach):
+                weight = select(size > reach, share, 0.0) - select(anchor > reach, fixed_share, 0.0)
+                store(weights, reach * WIDTH, weight)
+                reach += 1
+            product = splat(0.0)
+            for i in range(n):
+                (own, error), change = drawn(centres, noise, tile, step, i), splat(0.0)
+                for k in range(1, reach):
+                    change = fma(load(weights, k * WIDTH), load(columns, neighbors[i, k] * WIDTH) - own, change)
+                product = fma(change, error, product)
+            report(found, tile, step, size, fma(product, precision, n * (fixed_share - share)), n / size)

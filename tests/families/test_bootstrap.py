@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import sem
 
-from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, residual_bootstrap
+from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, residual_bootstrap, scanned_draws
+from sure_dist.families.resampling import gaussian_noise
 from sure_dist.numerics.keys import stream_key
 from tests.families.linear_references import make_family, tune_in_full
 from tests.simulate import assert_mean, simulate
@@ -52,13 +53,18 @@ def test_each_bootstrap_agrees_with_a_plain_one(name, problem, kind):
         assert_mean((found.edf - found.edf.mean()) ** 2 - found.edf_se**2, 0, sees=0.6 * found.edf.var())
 
 
-def test_the_summaries_are_those_of_the_draws():
-    family = make_family("nearest_neighbors", 9)
-    sampling = (np.random.default_rng(2).standard_normal((3, 9)), 1.0, KEY, np.array([7, 2, 90]), 9001)
-    found, draws = gaussian_bootstrap(family, *sampling), gaussian_draws(family, *sampling)
+@pytest.mark.parametrize(("n", "count"), [(9, 11), (9, 9001), (1100, 11), (1100, 70)])
+def test_the_summaries_are_those_of_the_draws(n, count):
+    family = make_family("heteroskedastic_shrinkage", n, sigmas=np.geomspace(1, 5, n))
+    centres, replications = 3 * np.random.default_rng(2).standard_normal((3, n)), np.array([7, 2, 90])
+    found = gaussian_bootstrap(family, centres, 1.0, KEY, replications, count)
+    if n == 9:
+        draws = scanned_draws(family, centres, np.ones(3), gaussian_noise(KEY, replications, 1.0, n), count)
+    else:
+        draws = gaussian_draws(family, centres, 1.0, KEY, replications, count)
     np.testing.assert_allclose(found, [draws.edf.mean(axis=1), draws.df.mean(axis=1), sem(draws.edf, axis=1)])
-    changed = draws.edf[draws.edf != 0]
-    assert len(np.unique(changed)) == len(changed) > 9001
+    changed = draws.df[draws.df != 0]
+    assert len(np.unique(changed)) == len(changed) > 2 * count
 
 
 def test_one_draw_has_no_standard_error():

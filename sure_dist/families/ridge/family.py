@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from sure_dist.errors import InputError, ParameterError
-from sure_dist.families.base import Draws, Family, Fit, Problem
+from sure_dist.families.base import Draws, Family, Fit, Problem, Tiles
 from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
+from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, load_first, splat, store_first, total
-from sure_dist.numerics.rows import row_dot
+from sure_dist.numerics.lanes import WIDTH, fma, load, load_first, splat, store, store_first, total
 
 MAX_CONDITION = 1e40
 _ORDINARY_CONDITION = 1e5  # Up to this, the usual SVD gives the smallest singular value to ten digits.
@@ -71,13 +71,7 @@ class DiagonalShrinkage(Family):
 
         With w = ŝ/(e + ŝ) and u = 1 - w it is 2 Σ y²w³u² / Σ w²u[y²(1 - 3w) + 2].
         """
-        finite = np.isfinite(fit.detail)
-        s = np.where(finite, fit.detail, 1.0)[:, None]
-        inverse = 1 / (self._eigenvalues + s)
-        w, u, squares = s * inverse, self._eigenvalues * inverse, y * y
-        wu = w * u
-        bend = row_dot(wu * w, squares * (1 - 3 * w) + 2)
-        return np.divide(2 * row_dot(wu * wu, squares * w), bend, out=np.zeros(len(y)), where=finite)
+        return _stein(y, self._eigenvalues, fit.detail)
 
     def has_shortcut(self, centres: Array, variance: float) -> Flags:
         """With all eigenvalues equal, this is plain shrinkage."""
@@ -86,6 +80,12 @@ class DiagonalShrinkage(Family):
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
         found = Shrinkage(Problem(self.dimension)).shortcut(centres, variance, key, replications, draws)
         return found._replace(tuning=found.tuning * self._unit * self._unit)
+
+    def can_scan(self, centres: Array) -> Flags:
+        return np.ones(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        _scan(*tiles, self._eigenvalues, self._search.minimiser_in_tiles(tiles.centres, tiles.noise), self._unit)
 
     def cost(self) -> float:
         return 5e-8 + 2 * super().cost()
@@ -146,3 +146,44 @@ def _shrink(y: Array, eigenvalues: Array, s: Array, estimate: Array, df: Array) 
             store_first(estimate, here, left, share * load_first(y, here, left))
             sums = sums + share
         df[row] = total(sums)
+
+
+@kernel
+def _stein(y: Array, eigenvalues: Array, s: Array) -> Array:
+    size, out = len(eigenvalues), np.empty(len(y))
+    for row in range(len(y)):
+        pull = bend = splat(0.0)
+        for at in range(0, size, WIDTH):  # Idle lanes have u = 0.
+            eigenvalue, value = load_first(eigenvalues, at, size - at), load_first(y, row * size + at, size - at)
+            inverse = 1.0 / (eigenvalue + s[row])
+            w, square = s[row] * inverse, value * value
+            wu = w * (eigenvalue * inverse)
+            pull, bend = fma(wu * wu, square * w, pull), fma(wu * w, fma(square, 1.0 - 3.0 * w, 2.0), bend)
+        out[row] = 2 * total(pull) / total(bend) if s[row] < np.inf else 0.0
+    return out
+
+
+@kernel
+def _scan(
+    centres: Array,
+    anchors: Array,
+    variances: Array,
+    noise: Array,
+    found: Array,
+    eigenvalues: Array,
+    minimisers: Array,
+    unit: float,
+) -> None:
+    tiles, steps, dimension, _ = noise.shape
+    fixed_shares = np.empty((dimension, WIDTH))
+    for tile in range(tiles):
+        precision = 1.0 / load(variances, tile * WIDTH)
+        for i in range(dimension):
+            store(fixed_shares, i * WIDTH, eigenvalues[i] / (eigenvalues[i] + load(anchors, tile * WIDTH)))
+        for step in range(steps):
+            s, term, df = load(minimisers, (tile * steps + step) * WIDTH), splat(0.0), splat(0.0)
+            for i in range(dimension):
+                y, error = drawn(centres, noise, tile, step, i)
+                share = eigenvalues[i] / (eigenvalues[i] + s)
+                term, df = fma(share - load(fixed_shares, i * WIDTH), fma(y * error, precision, -1.0), term), df + share
+            report(found, tile, step, s * unit * unit, term, df)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, lane, load, load_first, splat, store, total
@@ -63,6 +64,17 @@ class Pooling(NamedTuple):
         _pool(y, self.order, self.bounds, self.sizes, self.positions, _WEIGHTS_FROM_MOMENTS, np.empty(y.shape[1]), out)
         return out
 
+    def table(self) -> Array:
+        """What a square of 1 in each coordinate puts on each node."""
+        size = len(self.order)
+        return np.ascontiguousarray(self.weights(np.eye(size)).transpose(0, 2, 1).reshape(-1, len(self.nodes))[:size])
+
+    def weights_of_tiles(self, centres: Array, noise: Array, table: Array) -> Array:
+        """``weights`` for draws in tiles, with a block for each step of each tile."""
+        out = np.empty((noise.shape[0] * noise.shape[1], len(self.nodes), WIDTH))
+        _pool_tiles(centres, noise, self.order, self.bounds, self.sizes, table, out)
+        return out
+
 
 @kernel
 def _pool(
@@ -101,3 +113,27 @@ def _pool(
                 for k in range(WIDTH):
                     out[block, node + k, slot] = lane(weights, k)
             node += size
+
+
+@kernel
+def _pool_tiles(
+    centres: Array, noise: Array, order: Integers, bounds: Integers, sizes: Integers, table: Array, out: Array
+) -> None:
+    tiles, steps, dimension, _ = noise.shape
+    squares = np.empty((dimension, WIDTH))
+    for tile in range(tiles):
+        for step in range(steps):
+            start, node = (tile * steps + step) * out.shape[1] * WIDTH, bounds[0]
+            for i in range(dimension):
+                y, _ = drawn(centres, noise, tile, step, order[i])
+                if i < node:
+                    store(out, start + i * WIDTH, y * y)
+                else:
+                    store(squares, i * WIDTH, y * y)
+            for band in range(len(sizes)):
+                for k in range(node, node + sizes[band]):
+                    weight = splat(0.0)
+                    for i in range(bounds[band], bounds[band + 1]):
+                        weight = fma(table[np.uint64(order[i]), np.uint64(k)], load(squares, i * WIDTH), weight)
+                    store(out, start + k * WIDTH, weight)
+                node += sizes[band]

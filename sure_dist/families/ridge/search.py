@@ -17,6 +17,7 @@ Far out, steps in x = 1/s are longer: x²·d²h/dx² = h″ + h′, which lies b
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import (
     WIDTH,
     Lanes,
+    Mask,
     any_lane,
     fma,
     lane_numbers,
@@ -44,6 +46,7 @@ _FINEST, _COARSEST = 0.2, 1.0  # Steps of the grid in log s. They set the speed,
 _NEAR = 1e-5  # From this near a root in log s, one step of Newton's method ends the approach.
 _FAR = 1e12  # Past this multiple of the largest eigenvalue, s counts as infinite.
 _ROUNDING = 1e-9  # A generous bound on the relative error of a computed SURE.
+_TOGETHER = 8  # Blocks of rows that take their steps in turn, since each step waits long on its divisions.
 _AT_ONCE = 4  # Grid points that share one pass over the nodes.
 
 
@@ -67,8 +70,20 @@ class Search:
 
     def minimiser(self, y: Array) -> Array:
         """ŝ for each row."""
-        out = np.empty(len(y))
-        _minimise(self.pooling.weights(y), self.pooling.nodes, self._counts, *self._grid, *self._range, out)
+        return self._minimiser(self.pooling.weights(y), len(y))
+
+    def minimiser_in_tiles(self, centres: Array, noise: Array) -> Array:
+        """ŝ for each tile, step and lane, end to end."""
+        weights = self.pooling.weights_of_tiles(centres, noise, self._table)
+        return self._minimiser(weights, len(weights) * WIDTH)
+
+    @cached_property
+    def _table(self) -> Array:
+        return self.pooling.table()
+
+    def _minimiser(self, weights: Array, count: int) -> Array:
+        out = np.empty(count)
+        _minimise(weights, self.pooling.nodes, self._counts, *self._grid, *self._range, out)
         return out
 
 
@@ -158,6 +173,26 @@ def _safe_step(height: Lanes, closing: Lanes, bend: Lanes) -> Lanes:
     return select(closing > 0.0, 2.0 * height, reach - closing) / select(closing > 0.0, reach + closing, bend)
 
 
+@inline
+def _step(s: Lanes, h: Lanes, slope: Lanes, greatest: float, upward: float, downward: float) -> tuple[Mask, Lanes]:
+    """Whether s is at a root, and where h would first reach zero if it bent all that it can. From a root, it leaves."""
+    ratio = minimum(greatest / s, 1e9)  # Against overflow. Long before this, the step in log s is longer.
+    near = abs(h) <= _NEAR * fma(minimum(ratio * ratio, 1.0), _NEAR, abs(slope))
+    below = select(near, slope, h) < 0.0
+    height, closing = select(near, 0.0, abs(h)), select(below, slope, -slope)
+    bend_in_log, bend_in_x = select(below, upward, downward), select(below, 4.0, 2.25) * ratio * ratio
+    step = _safe_step(height, closing, minimum(bend_in_x, bend_in_log)) - select(near, 4 * _NEAR, 0.0)
+    step = maximum(step, 0.5 * _NEAR)
+    by_log = fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
+    return near, select(bend_in_x < bend_in_log, s / maximum(1.0 - step, 1e-3 / _FAR), s * by_log)
+
+
+@inline
+def _keep(state: Array, block: int, values: tuple[Lanes, ...]) -> None:
+    for k in range(4):
+        store(state, (4 * block + k) * WIDTH, values[k])
+
+
 @kernel
 def _minimise(
     weights: Array,
@@ -175,29 +210,32 @@ def _minimise(
     values, last = np.empty((len(grid.points), WIDTH)), len(grid.points) - 1
     variance = math.tanh(math.log(greatest / least) / 4) ** 2 / 4  # The most that u can have, at any s.
     upward, downward = 9 * variance + 2 / 4, 4 * variance + 3 / 4  # Bounds on h″ and on -h″.
-    for at in range(0, len(out), WIDTH):
-        start = at * len(nodes)
-        lowest = _on_grid(weights, start, grid, values)
-        earliest = _earliest_root(weights, start, nodes, counts, least / (least + grid.points[0]))
-        s, high = _live_range(grid, values, lowest * (1 + _ROUNDING), earliest)
-        high = minimum(high, _FAR * greatest)
-        best, best_s = load(values, last * WIDTH), splat(np.inf)
-        going = (lane_numbers() < len(out) - at) & (s <= high) & (s > 0.0)
-        while any_lane(going):
-            sure, h, slope = _measure(weights, start, nodes, counts, s)
-            ratio = minimum(greatest / s, 1e9)  # Against overflow. Long before this, the step in log s is longer.
-            near = abs(h) <= _NEAR * fma(minimum(ratio * ratio, 1.0), _NEAR, abs(slope))
-            better = going & near & (sure < best)
-            newton = minimum(maximum(-h / slope, -_NEAR), _NEAR)
-            best, best_s = select(better, sure, best), select(better, fma(s, newton, s), best_s)
-
-            # Step to where h would first reach zero if it bent towards zero all that it can. From a root, it leaves.
-            below = select(near, slope, h) < 0.0
-            height, closing = select(near, 0.0, abs(h)), select(below, slope, -slope)
-            margin = select(near, 4 * _NEAR, 0.0)
-            step = maximum(_safe_step(height, closing, select(below, upward, downward)) - margin, 0.5 * _NEAR)
-            share_of_x = _safe_step(height, closing, select(below, 4.0, 2.25) * ratio * ratio) - margin
-            by_log = fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
-            s = s * maximum(by_log, 1.0 / maximum(1.0 - share_of_x, 1e-3 / _FAR))
-            going = going & (s <= high)
-        store_first(out, at, len(out) - at, best_s)
+    state, active = np.empty((_TOGETHER, 4, WIDTH)), np.empty(_TOGETHER, np.int64)
+    for first in range(0, len(weights), _TOGETHER):
+        count = min(_TOGETHER, len(weights) - first)
+        for block in range(count):
+            start = (first + block) * WIDTH * len(nodes)
+            lowest = _on_grid(weights, start, grid, values)
+            earliest = _earliest_root(weights, start, nodes, counts, least / (least + grid.points[0]))
+            s, high = _live_range(grid, values, lowest * (1 + _ROUNDING), earliest)
+            # A lane is at work while s ≤ high.
+            high = select(s > 0.0, minimum(high, _FAR * greatest), -1.0)
+            _keep(state, block, (s, high, load(values, last * WIDTH), splat(np.inf)))
+            active[block] = block
+        while count:
+            waiting, count = count, 0
+            for turn in range(waiting):
+                block = active[turn]
+                at, start = block * 4 * WIDTH, (first + block) * WIDTH * len(nodes)
+                s, high = load(state, at), load(state, at + WIDTH)
+                best, best_s = load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
+                sure, h, slope = _measure(weights, start, nodes, counts, s)
+                near, onward = _step(s, h, slope, greatest, upward, downward)
+                better = (s <= high) & near & (sure < best)
+                newton = minimum(maximum(-h / slope, -_NEAR), _NEAR)
+                best, best_s = select(better, sure, best), select(better, fma(s, newton, s), best_s)
+                s = select(s <= high, onward, s)
+                _keep(state, block, (s, high, best, best_s))
+                store_first(out, (first + block) * WIDTH, len(out) - (first + block) * WIDTH, best_s)
+                active[count] = block
+                count += any_lane((s <= high) & (lane_numbers() < len(out) - (first + block) * WIDTH))

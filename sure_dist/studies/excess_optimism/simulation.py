@@ -7,9 +7,10 @@ import numpy as np
 from sure_dist.families.base import Family
 from sure_dist.families.bootstrap import Bootstrap, gaussian_bootstrap, residual_bootstrap
 from sure_dist.families.monte_carlo import Trial, trial
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
-from sure_dist.numerics.rows import row_dot
+from sure_dist.numerics.rows import squared_distances
 from sure_dist.studies.base import Block
 from sure_dist.studies.excess_optimism.data import Source
 from sure_dist.studies.excess_optimism.model import Model
@@ -28,10 +29,16 @@ class Replications:
         self.bootstrap_key = stream_key(label, "bootstrap")
 
     def __call__(self, start: int, stop: int) -> Block:
-        in_span = self.model.noise.gaussian and self.cell["bootstrap"] != "residual"
-        step = max(1, _CACHED_VALUES // (self.family.dimension if in_span else self.model.n))
-        parts = [self.record(np.arange(at, min(at + step, stop))) for at in range(start, stop, step)]
-        return Block({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        model, values = self.model, dict[str, Array]()
+        in_span = model.noise.gaussian and not (self.cell["bootstrap"] == "residual" and self.cell["bootstrap_draws"])
+        # A family that selects has a one-byte flag for each of the p columns, which may be far more than the rank.
+        step = max(1, _CACHED_VALUES // max(self.family.dimension if in_span else model.n, model.p // 8))
+        for at in range(start, stop, step):
+            for name, column in self.record(np.arange(at, min(at + step, stop))).items():
+                if at == start:
+                    values[name] = np.empty(stop - start)
+                values[name][at - start : at - start + step] = column
+        return Block(values)
 
     def record(self, replications: Integers) -> dict[str, Array]:
         """Every variable that this cell has, in the user's units."""
@@ -40,10 +47,10 @@ class Replications:
         found = trial(family, source.centre[None], noise[None], np.ones(1), self.oracle)
         fit, edf = found.fit, found.edf(family, self.model.noise.gaussian)
 
-        train_error = _squared_distance(found.y, fit.estimate) + outside
+        train_error = squared_distances(found.y, fit.estimate) + outside
         sure_min = train_error + 2 * fit.df
-        loss = _squared_distance(fit.estimate, source.centre) + source.bias_outside
-        loss_oracle = _squared_distance(found.fixed_estimate, source.centre) + source.bias_outside
+        loss = squared_distances(fit.estimate, source.centre) + source.bias_outside
+        loss_oracle = squared_distances(found.fixed_estimate, source.centre) + source.bias_outside
         test_error = source.test_error(replications, fit.estimate, loss)
         values = {
             "tuning": fit.tuning,
@@ -62,8 +69,7 @@ class Replications:
             "excess_risk": variance * (loss - loss_oracle),
         }
         if self.model.coefficients is not None and (kept := family.kept(found.y, fit)) is not None:
-            values["true_positives"] = np.count_nonzero(kept & (self.model.coefficients != 0), axis=1) * 1.0
-            values["false_positives"] = np.count_nonzero(kept, axis=1) - values["true_positives"]
+            values["true_positives"], values["false_positives"] = _count_kept(kept, self.model.coefficients)
         if (stein := family.stein(found.y, fit)) is not None:
             values["edf_stein"] = stein
             values["df_stein"] = fit.df + stein
@@ -85,6 +91,16 @@ class Replications:
         return gaussian_bootstrap(self.family, estimate, 1.0, *sampling)
 
 
-def _squared_distance(rows: Array, other: Array) -> Array:
-    difference = rows - other
-    return row_dot(difference, difference)
+@kernel
+def _count_kept(kept: Flags, coefficients: Array) -> tuple[Array, Array]:
+    """For each row, how many of the kept coefficients are nonzero, and how many are zero."""
+    if kept.shape[1] != len(coefficients):
+        raise ValueError("kept needs a flag for each coefficient")
+    right, wrong = np.empty(len(kept)), np.empty(len(kept))
+    for row in range(len(kept)):
+        count = nonzero = 0
+        for i in range(len(coefficients)):
+            count += kept[row, i]
+            nonzero += kept[row, i] & (coefficients[i] != 0)
+        right[row], wrong[row] = nonzero, count - nonzero
+    return right, wrong

@@ -1,0 +1,118 @@
+"""The bootstraps' noise in tiles, and resampled residuals in rows as well."""
+
+import math
+
+import numpy as np
+
+from sure_dist.families.tiles import Seats, TileNoise
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, fma, load, splat, sqrt, store
+from sure_dist.numerics.streams import chi_square, next_word, normal_pair, open_stream
+
+_LENGTH_PARTS = 2**32  # Stream parts from here on are for lengths. All others are numbered by their first step.
+_PICKS = 32 * WIDTH  # Places that are drawn before any is looked up.
+
+
+def gaussian_noise(
+    key: Key, replications: Integers, variance: float, dimension: int, gathered: dict[int, float] | None = None
+) -> TileNoise:
+    """Independent normals. A coordinate in ``gathered`` holds instead the length of that many of them."""
+    scale = math.sqrt(variance)
+    slots, degrees = np.fromiter(gathered or {}, np.int64), np.fromiter((gathered or {}).values(), float)
+
+    def fill(seats: Seats, first: int, out: Array) -> None:
+        address = (key, replications[seats.centres], seats.numbers, first)
+        _fill_normals(*address, scale, out)
+        if gathered:
+            _fill_lengths(*address, scale, slots, degrees, out)
+
+    return TileNoise(fill, dimension)
+
+
+def residual_noise(key: Key, replications: Integers, pools: Array, basis: Array | None) -> TileNoise:
+    """n picks from each centre's pool of n, as coordinates in ``basis``."""
+
+    def fill(seats: Seats, first: int, out: Array) -> None:
+        picks = out if basis is None else np.empty((*out.shape[:2], len(basis), WIDTH))
+        _pick(key, replications[seats.centres], seats.numbers, first, pools, seats.centres, picks.reshape(len(out), -1))
+        if basis is not None:
+            _rotate(picks, np.ascontiguousarray(basis), out)
+
+    return TileNoise(fill, pools.shape[1])
+
+
+def resample(key: Key, replications: Integers, pools: Array, size: int, part: int) -> Array:
+    """A row of ``size`` picks from each pool."""
+    out, owners = np.empty((len(pools), size)), np.arange(len(pools)).repeat(WIDTH).reshape(-1, WIDTH)
+    _pick(key, replications[owners], np.arange(WIDTH), part, pools, owners, out)
+    return out
+
+
+@kernel
+def _fill_normals(key: Key, replications: Integers, numbers: Integers, part: int, scale: float, out: Array) -> None:
+    size = out.shape[1] * out.shape[2] * WIDTH
+    for tile in range(len(out)):
+        stream, stop = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0)), (tile + 1) * size
+        for at in range(tile * size, stop, 2 * WIDTH):
+            first, second, stream = normal_pair(stream)
+            store(out, at, first * scale)
+            if at + WIDTH < stop:
+                store(out, at + WIDTH, second * scale)
+
+
+@kernel
+def _fill_lengths(
+    key: Key,
+    replications: Integers,
+    numbers: Integers,
+    first: int,
+    scale: float,
+    slots: Integers,
+    degrees: Array,
+    out: Array,
+) -> None:
+    tiles, steps, dimension, _ = out.shape
+    for tile in range(tiles):
+        for step in range(steps):
+            draw = load(numbers, 0) + (first + step) * WIDTH
+            for k in range(len(slots)):
+                stream = open_stream(key, load(replications, tile * WIDTH), _LENGTH_PARTS + k, draw)
+                length = scale * sqrt(chi_square(stream, degrees[k]))
+                store(out, ((tile * steps + step) * dimension + slots[k]) * WIDTH, length)
+
+
+@kernel
+def _pick(
+    key: Key, replications: Integers, numbers: Integers, part: int, pools: Array, owners: Integers, out: Array
+) -> None:
+    """Each lane picks from its owner's pool: of n members, number ⌊n × word/2⁶⁴⌋."""
+    n, size, members = pools.shape[1], out.shape[1], pools.reshape(-1)
+    places = np.empty(_PICKS, np.uint64)
+    for tile in range(len(out)):
+        stream = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0))
+        starts = load(owners, tile * WIDTH) * n
+        for low in range(0, size, _PICKS):
+            count = min(_PICKS, size - low)
+            for at in range(0, count, WIDTH):
+                word, stream = next_word(stream)
+                store(places, at, starts + (((word >> 32) * n + ((word & 0xFFFFFFFF) * n >> 32)) >> 32))
+            for i in range(count):
+                out[tile, np.uint64(low + i)] = members[places[i]]
+
+
+@kernel
+def _rotate(picks: Array, basis: Array, out: Array) -> None:
+    n, dimension = basis.shape
+    for draw in range(out.shape[0] * out.shape[1]):
+        for j0 in range(0, dimension, 4):
+            # Four coordinates at a time; past the end, the last is repeated.
+            j1, j2, j3 = min(j0 + 1, dimension - 1), min(j0 + 2, dimension - 1), min(j0 + 3, dimension - 1)
+            s0 = s1 = s2 = s3 = splat(0.0)
+            for i in range(n):
+                pick = load(picks, (draw * n + i) * WIDTH)
+                s0, s1 = fma(basis[i, np.uint64(j0)], pick, s0), fma(basis[i, np.uint64(j1)], pick, s1)
+                s2, s3 = fma(basis[i, np.uint64(j2)], pick, s2), fma(basis[i, np.uint64(j3)], pick, s3)
+            for j, sums in ((j0, s0), (j1, s1), (j2, s2), (j3, s3)):
+                store(out, (draw * dimension + j) * WIDTH, sums)

@@ -1,0 +1,117 @@
+"""Bootstrap draws with one data set in each lane, for rows too short to fill vectors of their own.
+
+A tile is ``WIDTH`` lanes that take one draw each at every step. With few draws its lanes belong to as many centres,
+and with many they all belong to one. That depends on the cell alone, and a lane's stream on nothing but its
+replication, so a draw is the same whichever centres share its tile.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sure_dist.families.base import Draws, Tiles
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.lanes import WIDTH, Lanes, load, store, store_first
+
+# These decide which stream serves which draw, so changing them changes results.
+FEW_DRAWS = 64
+_FEW_VALUES = 2**13
+_LONGEST = 2**10
+_CACHED_VALUES = 2**16
+
+
+class Seats(NamedTuple):
+    """Whose draws the lanes hold: a centre for each lane of each tile, and a number that tells its lanes apart."""
+
+    centres: Integers
+    numbers: Integers
+
+
+class TileNoise(NamedTuple):
+    """``fill(seats, first, out)`` draws the steps from ``first`` on, each from ``width`` random numbers a lane."""
+
+    fill: Callable[[Seats, int, Array], None]
+    width: int
+
+
+def suits_tiles(draws: int, width: int) -> bool:
+    """Whether draws of ``width`` random numbers would keep most lanes busy, and a step in the cache."""
+    return width <= _LONGEST and (draws > FEW_DRAWS or draws * width <= _FEW_VALUES)
+
+
+def draw_in_tiles(
+    scan: Callable[[Tiles], None], centres: Array, anchors: np.ndarray, variances: Array, noise: TileNoise, draws: int
+) -> Draws:
+    """Run ``scan`` on ``draws`` draws about each centre, a cache-full at a time."""
+    count, dimension = centres.shape
+    across = draws <= FEW_DRAWS and draws * noise.width <= _FEW_VALUES
+    if across:  # Idle lanes repeat the last centre.
+        owners, numbers = np.minimum(np.arange(count + -count % WIDTH), count - 1), np.zeros(WIDTH, np.int64)
+    else:
+        owners, numbers = np.arange(count).repeat(WIDTH), np.arange(WIDTH)
+    owners, steps = owners.reshape(-1, WIDTH), draws if across else -(-draws // WIDTH)
+    fitting = max(1, _CACHED_VALUES // (WIDTH * (noise.width + 3)))
+    length, height = min(steps, fitting), min(len(owners), max(1, fitting // steps))
+
+    given = [np.ascontiguousarray(np.atleast_2d(values.T).T, float) for values in (centres, anchors, variances)]
+    spread = [_room(height, values.shape[1], WIDTH) for values in given]
+    noise_room, found_room = (_room(height * length * size * WIDTH) for size in (dimension, 3))
+    out = np.empty((3, draws, count) if across else (3, count, draws))
+    for top in range(0, len(owners), height):
+        seats = Seats(owners[top : top + height], numbers)
+        tiles = len(seats.centres)
+        for values, target in zip(given, spread, strict=True):
+            _spread(values, seats.centres, target)
+        for first in range(0, steps, length):
+            taken = min(length, steps - first)
+            values = np.ndarray((tiles, taken, dimension, WIDTH), buffer=noise_room)
+            found = np.ndarray((tiles, taken, 3, WIDTH), buffer=found_room)
+            noise.fill(seats, first, values)
+            scan(Tiles(spread[0][:tiles], spread[1][:tiles], spread[2][:tiles], values, found))
+            _collect(found, top, first, across, out)
+    return Draws(*(out.transpose(0, 2, 1) if across else out))
+
+
+@inline
+def drawn(centres: Array, noise: Array, tile: int, step: int, coordinate: int) -> tuple[Lanes, Lanes]:
+    """One coordinate of the data, and of the noise in them."""
+    _, steps, dimension, _ = noise.shape
+    error = load(noise, ((tile * steps + step) * dimension + coordinate) * WIDTH)
+    return load(centres, (tile * dimension + coordinate) * WIDTH) + error, error
+
+
+@inline
+def report(found: Array, tile: int, step: int, tuning: Lanes, term: Lanes, df: Lanes) -> None:
+    """Record ŝ, the edf term less its control variate, and the naive df."""
+    at = (tile * found.shape[1] + step) * 3 * WIDTH
+    store(found, at, tuning)
+    store(found, at + WIDTH, term)
+    store(found, at + 2 * WIDTH, df)
+
+
+def _room(*shape: int) -> Array:
+    """An empty array that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(math.prod(shape) + 8)
+    return np.ndarray(shape, buffer=room, offset=-room.ctypes.data % 64)
+
+
+@kernel
+def _spread(values: Array, owners: Integers, out: Array) -> None:
+    for tile in range(len(owners)):
+        for i in range(values.shape[1]):
+            for slot in range(WIDTH):
+                out[tile, i, slot] = values[np.uint64(owners[tile, slot]), i]
+
+
+@kernel
+def _collect(found: Array, top: int, first: int, across: bool, out: Array) -> None:
+    (tiles, steps, _, _), (_, lines, size) = found.shape, out.shape
+    for tile in range(tiles):
+        for step in range(steps):
+            line, at = (first + step, (top + tile) * WIDTH) if across else (top + tile, (first + step) * WIDTH)
+            for k in range(3):
+                values = load(found, ((tile * steps + step) * 3 + k) * WIDTH)
+                store_first(out, (k * lines + line) * size + at, size - at, values)
