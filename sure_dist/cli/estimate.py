@@ -1,12 +1,14 @@
 """``sure-dist estimate``: the corrected error of a family tuned on the user's own data."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sure_dist.errors import InputError
+from sure_dist.errors import InputError, SureDistError
 
 _PLOT_FORMATS = (".png", ".pdf", ".svg")
 
@@ -53,15 +55,29 @@ def estimate(data: Path, sheet: str | None, plot: Path | None, as_json: bool, **
     options["ignore"] = _names(options["ignore"], known)
     options["models"] = [_names((model,), known) for model in options["models"]] or None
 
-    result = estimation.estimate(table, **options)
+    with _users_code():
+        result = estimation.estimate(table, **options)
     click.echo(result.to_json() if as_json else str(result))
     for note in result.notes:
         click.echo(f"Note: {note}", err=True)
     if plot is not None:
         try:
-            result.plot().savefig(plot, dpi=150)
+            with _users_code():
+                result.plot().savefig(plot, dpi=150)
         except OSError as error:
             raise InputError(f"Cannot write {plot}: {error.strerror}.") from None
+
+
+@contextmanager
+def _users_code() -> Iterator[None]:
+    """Keep what a user's family prints out of the results, and show where it fails."""
+    from sure_dist.families.user.code import CodeFailure
+
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except CodeFailure as failure:
+        raise SureDistError(f"Your family failed.\n{failure.traceback or failure.line}") from None
 
 
 def _names(values: tuple[str, ...], known: set[str]) -> list[str]:

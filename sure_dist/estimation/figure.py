@@ -47,6 +47,9 @@ def sure_figure(result: "Estimate") -> Figure:
         ends = s[[max(near[0] - 1, 0), min(near[-1] + 1, len(s) - 1)]]
         ends = np.log(ends) if curve.log else ends
         ends += np.array([-0.04, 0.04]) * np.ptp(ends)
+        if curve.log and not curve.discrete and np.ptp(ends) < np.log(100):
+            ticks = MaxNLocator(5) if np.ptp(ends) < np.log(10) else LogLocator(subs=(1, 2, 5))
+            panels[1].xaxis.set(major_locator=ticks, major_formatter="{x:g}")
         panels[1].set(xlim=np.exp(ends) if curve.log else ends, ylim=(low - 0.08 * reach, high + reach))
         panels[1].set_title("near the minimum", fontsize="medium")
         panels[0].set_title("whole range", fontsize="medium")

@@ -1,6 +1,7 @@
 """Arrays, Series and DataFrames as the same table that a file gives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ def gather(
     if isinstance(y, str) and _is_table(x) and response is None:
         y, x, response = x, None, y
     if _is_table(y):
-        if x is not None:
+        if x is not None and len(y.columns) > 1:
             raise InputError("y is a whole table, so leave x out and name its columns in response and predictors.")
     elif response is not None:
         raise InputError("response names a column, so the first argument must be a DataFrame.")
@@ -39,6 +40,8 @@ def gather(
         columns.append(_vector(se, "se", columns))
         se = columns[-1].name
     size = len(columns[0].values) if columns else 0
+    if not size:
+        raise InputError("The data have no rows.")
     for column in columns:
         if len(column.values) != size:
             raise InputError(f"{response} has {size} rows, but {column.name} has {len(column.values)}.")
@@ -62,7 +65,7 @@ def _vector(value: Any, name: str, others: list[Column]) -> Column:
     name = name if getattr(value, "name", None) is None else column.name
     while name in taken:
         name += "_"
-    return Column(name, column.values, column.words, column.doubt, column.categorical)
+    return replace(column, name=name)
 
 
 def _columns(value: Any, name: str) -> list[Column]:
@@ -91,7 +94,7 @@ def _series(name: str, series: Any) -> Column:
     if series.dtype.name != "category":
         return _objects(name, cells)
     words = {row: str(cell) for row, cell in enumerate(cells) if cell is not None}
-    return Column(name, np.full(len(cells), np.nan), words, categorical=True)
+    return Column(name, np.full(len(cells), np.nan), words, categories=tuple(map(str, series.cat.categories)))
 
 
 def _objects(name: str, cells: list[Any]) -> Column:

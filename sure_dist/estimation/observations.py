@@ -70,6 +70,12 @@ def observations(table: Table, roles: Roles, every_column: bool, intercept: bool
     if predictors and x is None:
         raise InputError(f"No predictor varies ({', '.join(terms)}), so there is nothing to tune.")
     notes = [note for column in predictors for note in _notes(column, [names[j] for j in terms[column.name]])]
+    if roles.predictors is None and not roles.x_given:
+        notes += [
+            f"{column.name} counts up from {start}, and is used as a number. If it only labels the rows, ignore it."
+            for column in predictors
+            if (start := column.counts_from) is not None
+        ]
     errors = None if se is None else se.values[complete]
     return Observations(response.name, y, errors, x, names, terms, complete, missing, notes)
 
@@ -98,11 +104,11 @@ def _predictors(table: Table, roles: Roles, measured: list[Column], every_column
 def _refuse_doubtful(table: Table, column: Column, response: Column, chosen: bool) -> None:
     """A column that was not asked for by name must look like a predictor."""
     levels, label = set(column.words.values()), f"{table.source}: column {column.name}"
-    if column.identifies_rows(by_name=chosen):
+    if column.is_identifier or (not chosen and column.counts_from in (0, 1)):
         raise InputError(f"{label} looks like an identifier or a row number. {_CURE}")
     if np.array_equal(column.values, response.values, equal_nan=True):
         raise InputError(f"{label} is a copy of the response. {_CURE}")
-    if not column.is_text or column.categorical:
+    if not column.is_text or column.categories:
         return
     if 2 * sum(bool(_MEASUREMENT.fullmatch(level)) for level in levels) > len(levels):
         raise InputError(
@@ -136,7 +142,9 @@ def _design(
         start = len(names)
         if column.is_text:
             words = [column.words[row] for row in rows.tolist()]
-            levels = {level: code for code, level in enumerate(sorted(set(words)))}
+            present = set(words)
+            ordered = (level for level in column.categories or sorted(present) if level in present)
+            levels = {level: code for code, level in enumerate(ordered)}
             if (start + len(levels)) * len(rows) > MAX_DESIGN_VALUES:
                 limit = f"the limit of {MAX_DESIGN_VALUES:,} values in a design"
                 raise InputError(f"The {len(levels):,} levels of {column.name} are past {limit}. Merge some.")

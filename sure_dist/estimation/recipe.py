@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -85,7 +86,7 @@ def _options(name: str, kind: type[Family], data: Observations, penalty: Any, si
         check_number("size", size, Integral, 0, math.inf)
         options["size"] = int(size)
     if "models" in kind.options:
-        if not models or any(isinstance(model, str | Integral) for model in models):
+        if not (is_list(models) and (models := list(models)) and all(map(is_list, models))):
             raise InputError('subsets needs a list of models: --model A,B --model A, or models=[["A", "B"], ["A"]].')
         options["models"] = [sorted({j for term in model for j in _positions(term, data)}) for model in models]
     return options
@@ -97,6 +98,10 @@ def _positions(term: str | int, data: Observations) -> list[int]:
     if str(term) not in terms and str(term).isdecimal() and 1 <= int(term) <= len(terms):
         term = list(terms)[int(term) - 1]
     return [j + 1 for j in terms[choose(str(term), terms, "predictor")]]
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:

@@ -34,7 +34,8 @@ class Regression:
         if self.design is None:
             raise InputError(
                 "Without predictors the noise cannot be told from the signal. Give its standard deviation with "
-                "--sigma, or a column of standard errors with --se (sigma= or se= in Python)."
+                "--sigma or a column of standard errors with --se or, if the family can use them, name --predictors "
+                "(sigma=, se= or predictors= in Python)."
             )
         degrees = self.size - self.design.rank
         residuals = self.y - self.design.basis @ (self.y @ self.design.basis)
@@ -70,12 +71,10 @@ class Regression:
 
     @cached_property
     def _scales(self) -> Array:
-        """Standard deviations with divisor n, as scikit-learn takes them; about 0 if there is no intercept."""
+        """Standard deviations with divisor n, as scikit-learn takes them. A constant column stays as it is."""
         x = self.data.x
         assert x is not None
-        if not self.standardize:
-            return np.ones(x.shape[1])
-        return x.std(axis=0) if self.intercept else np.sqrt((x * x).mean(axis=0))
+        return np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1) if self.standardize else np.ones(x.shape[1])
 
     def _mean(self, values: Array) -> Array:
         return np.average(values, axis=0, weights=(self.weights / self.weights.max()) ** 2)

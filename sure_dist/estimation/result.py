@@ -113,7 +113,7 @@ class Estimate:
         ]
         lines = [f"{self.family} on {self.response}", "", *_aligned(rows)]
         if self.selected is not None:
-            kind = "predictors" if self.coefficients else "rows"
+            kind = ("predictor" if self.coefficients else "row") + "s" * (len(self.selected) != 1)
             lines += ["", f"selected {len(self.selected)} {kind}: {_first(self.selected) or 'none'}"]
         if self.coefficients is not None:
             slopes = {} if self.intercept is None else {"(intercept)": self.intercept}

@@ -56,6 +56,18 @@ def test_results_go_to_standard_output_and_notes_to_standard_error():
     assert "Note" not in result.stdout
 
 
+@pytest.mark.parametrize("df", ["s * y.shape[1]", "undefined"])
+def test_a_users_family_prints_to_standard_error_and_shows_its_traceback(tmp_path, df):
+    methods = f"def estimate(self, y, s): return print('hello') or s * y\n    def df(self, y, s): return {df}"
+    (tmp_path / "own.py").write_text(f"class Share:\n    s_grid = [0.5]\n    {methods}\n")
+    result = run("-", "--family", f"{tmp_path}/own.py:Share", "--sigma", 1, "--json", input="y\n4\n2\n")
+    assert "hello" in result.stderr
+    if df == "undefined":
+        assert (result.exit_code, 'own.py", line 4, in df' in result.stderr) == (1, True)
+    else:
+        assert json.loads(result.stdout)["fitted"] == [2, 1]
+
+
 def test_a_name_may_hold_a_comma_or_a_dollar(tmp_path):
     FRAME.rename(columns={"bmi": "bmi, kg/m²", "target": "$_$"}).to_csv(file := tmp_path / "data.csv")
     arguments = ("--response", "$_$", "--predictors", "bmi, kg/m²", "--predictors", "bp,s5")

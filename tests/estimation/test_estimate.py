@@ -190,6 +190,37 @@ def test_the_curve_shows_both_local_minima():
     assert np.count_nonzero((sure[1:-1] < sure[:-2]) & (sure[1:-1] < sure[2:])) == 2
 
 
+def test_standardised_neighbours_ignore_the_origin_and_the_units_of_each_predictor():
+    y, x = sample(10, p=2)
+    found = estimate(y, "nearest_neighbors", x + np.array([2000, 0]), 1.5, standardize=True, **FEW)
+    scaled = x / x.std(axis=0)
+    nearest = np.argsort(((scaled[:, None] - scaled) ** 2).sum(axis=-1))
+    fits = [y[nearest[:, :k]].mean(axis=1) for k in range(1, 41)]
+    sure = [np.sum((y - fit) ** 2) + 2 * 1.5**2 * 40 / k for k, fit in enumerate(fits, 1)]
+    assert found.sure_min == pytest.approx(min(sure))
+
+
+@pytest.mark.parametrize("half", [150, 50_000])
+def test_a_close_up_on_a_log_scale_has_ticks_to_read(half):
+    axes = estimate(np.repeat([0, 1.7], half), "james_stein", sigma=1).plot().axes[1]
+    low, high = axes.get_xlim()
+    assert sum(low <= tick <= high for tick in axes.get_xticks()) >= 2
+
+
+@pytest.mark.parametrize(("shrink", "wrong"), [("np.sign(y) * s", False), ("0", True)])
+def test_a_users_df_that_misses_the_jumps_is_pointed_out(tmp_path, shrink, wrong):
+    (tmp_path / "own.py").write_text(
+        "import numpy as np\n"
+        "class Threshold:\n"
+        "    s_grid = [1, 1.5, 2]\n"
+        f"    def estimate(self, y, s): return (y - {shrink}) * (abs(y) > s)\n"
+        "    def df(self, y, s): return (abs(y) > s).sum(axis=-1)\n"
+    )
+    y = np.repeat([0, 50], [90, 10]) + np.random.default_rng(0).standard_normal(100)
+    result = estimate(y, f"{tmp_path}/own.py:Threshold", sigma=1, **FEW)
+    assert any("too low at a fixed s" in note for note in result.notes) == wrong
+
+
 def test_a_users_family_gets_the_predictors(tmp_path):
     (tmp_path / "own.py").write_text(
         "import numpy as np\n"

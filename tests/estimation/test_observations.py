@@ -21,10 +21,11 @@ def test_arrays_series_and_frames_agree():
         fit(FRAME, "ridge", response="Y "),
         estimate(FRAME["y"], "ridge", x, draws=10),
         estimate("y", "ridge", FRAME, draws=10),
+        estimate(FRAME[["y"]], "ridge", x, draws=10),
         estimate(FRAME["y"].tolist(), family="ridge", x=x.to_numpy(), draws=10),
     ]
     assert len({(result["sure_min"], result["edf"]) for result in results}) == 1
-    assert [list(result.coefficients) for result in results] == [["a", "b"]] * 3 + [["x1", "x2"]]
+    assert [list(result.coefficients) for result in results] == [["a", "b"]] * 4 + [["x1", "x2"]]
 
 
 def test_shrinkage_uses_a_design_only_when_asked():
@@ -46,6 +47,23 @@ def test_text_becomes_dummies(kind, intercept):
     expected = (means - means["a"]).drop("a") if intercept else means
     assert result.coefficients == pytest.approx({f"g={level}": value for level, value in expected.items()})
     assert result.df_naive == 3
+
+
+def test_categories_keep_their_order():
+    dose = pd.Categorical(["high", "placebo", "low"] * 10, categories=["unused", "placebo", "low", "high"])
+    assert list(fit(FRAME[["y"]].assign(g=dose)).coefficients) == ["g=low", "g=high"]
+
+
+def test_consecutive_years_are_a_predictor_with_a_note():
+    result = fit(FRAME.assign(year=range(1947, 1977)))
+    assert list(result.coefficients) == ["a", "b", "year"]
+    assert "year counts up from 1947" in result.notes[0]
+
+
+def test_a_column_may_be_named_by_a_number_and_models_may_be_an_array():
+    frame = FRAME.set_axis(["y", 7, 8], axis=1)
+    assert list(fit(frame, ignore=7).coefficients) == ["8"]
+    assert fit(FRAME, "subsets", models=np.array([[1, 2]])).selected == ["a", "b"]
 
 
 def test_levels_that_look_the_same_are_one_and_a_lone_one_is_noted():
@@ -100,6 +118,10 @@ def test_a_doubtful_column_is_used_only_by_name(values, message):
         (FRAME.assign(a=[*FRAME["a"][1:], np.inf]), {}, "row 30, column a: the value is infinite"),
         (FRAME.assign(y="high"), {}, "column y: 'high' is not a number"),
         (FRAME.assign(patient_id=[17, 4, 250] * 10), {}, "patient_id looks like an identifier"),
+        (FRAME.assign(participant=range(101, 131)), {}, "participant looks like an identifier"),
+        (FRAME[:0], {}, "no rows"),
+        (FRAME, {"method": None}, "Unknown method"),
+        (FRAME, {"family": "subsets", "models": 2}, "needs a list of models"),
         (FRAME.assign(c=np.nan), {}, "c lacks 30"),
         (FRAME.set_axis(["y", "a", "a"], axis=1), {}, "2 columns named a"),
         (FRAME[:3], {}, "Give it with --sigma"),

@@ -67,6 +67,9 @@ FORMS = {
     "separator hint": "sep=;\n" + EUROPEAN,
     "markdown fence": f"```csv\n{CLEAN}```\n",
     "savetxt header": "# " + CLEAN.replace(",", " "),
+    "comments": "# Survey, wave 2, 2024\n#\n# kg, years, kg/m²\n" + CLEAN,
+    "comments and a savetxt header": "# by, A, B\n# " + CLEAN,
+    "decimal points between semicolons": CLEAN.replace(",", ";"),
     "write.csv": with_row_names('"","y","age","bmi"', ['"1"', '"2"', '"3"']),
     "write.csv of a subset": with_row_names('"","y","age","bmi"', ['"7"', '"2"', '"30"']),
     "write.table": with_row_names('"y","age","bmi"', ['"a"', '"b"', '"c"'], " "),
@@ -87,6 +90,7 @@ def test_every_form_gives_the_same_table(text):
     [
         BODY,
         "My design\n\n" + BODY,
+        "# the design of study 3\n" + BODY.replace(",", " "),
         "0,1,2\n" + BODY,
         "y,0,1\n" + BODY,
         with_row_names(",0,1,2", "012"),
@@ -110,6 +114,8 @@ def test_a_matrix_needs_no_names(text):
         (",0\n0,1.5\n1,2.0\n", [1.5, 2]),
         ('"x"\n"1",5\n"2",3\n', [5, 3]),
         ("7", [7]),
+        ("1.234\n2.345\n", [1.234, 2.345]),
+        ("1\n2\n3\n4\n", [1, 2, 3, 4]),
     ],
 )
 def test_a_vector_is_one_column(text, expected):
@@ -138,6 +144,10 @@ def test_a_vector_is_one_column(text, expected):
         (CLEAN.replace("age", ""), "column 2 has no name"),
         (CLEAN.replace("y,", ","), "column 1 has no name"),
         ("a;b\n1,200;3\n2,500;4\n", "1,200 could hold a decimal mark or a thousands separator"),
+        ("a;b\n950;3\n2.500;4\n", "2.500 could hold a decimal mark or a thousands separator"),
+        pytest.param("a;b\n" + "950;3\n" * HEAD + "2.500;4\n", "2.500 could hold a decimal mark", id="long"),
+        ("g,y\na,oops\nb,2\na,4\nb,6\n", "row 2, column y: 'oops' is not a number"),
+        ("0,1.5\n1,0.5\n2,2.5\n3,0.25\n", "could be data or the names of the rows"),
         ("a;b\n1,5;3\n2.5;4\n", "different decimal marks"),
         ("0\n1.5\n2.5\n", "could be data or the column numbers that pandas writes"),
         ("0,1,2\n1,0,0\n0,0,1\n", "could be data or the column numbers that pandas writes"),
@@ -151,6 +161,14 @@ def test_a_vector_is_one_column(text, expected):
 def test_what_is_wrong_or_ambiguous_is_named(text, message):
     with pytest.raises(InputError, match=message):
         matrix(text)
+
+
+@pytest.mark.parametrize("rows", [6, 2 * HEAD])
+@pytest.mark.parametrize("delimiter", ", \t")
+def test_savetxt_keeps_a_design_of_whole_numbers(rows, delimiter):
+    design = np.column_stack([np.arange(rows), np.arange(1, rows + 1) % 2])
+    np.savetxt(file := io.StringIO(), design, delimiter=delimiter)
+    assert matrix(file.getvalue()) == design.tolist()
 
 
 def test_other_encodings_are_refused():

@@ -35,7 +35,7 @@ def read_matrix(name: str, content: bytes) -> NDArray[np.float64]:
     """The finite numbers in a file, less its header and row names. A vector is one column."""
     table = read_table(name, content, named=False)
     for column in table.columns:
-        if column.identifies_rows(by_name=True):
+        if column.is_identifier:
             raise InputError(f"{name}: column {column.name} numbers the rows. Delete it, or rename it if it is data.")
         if len(missing := np.flatnonzero(np.isnan(table.numbers(column)))):
             raise InputError(f"{table.place(column, missing[0])}: the value is missing or NaN. Fill it in.")

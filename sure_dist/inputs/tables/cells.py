@@ -35,8 +35,10 @@ def is_number(cell: str) -> bool:
     return cell.lower() in _SPECIAL or any(grammar.fullmatch(cell) for grammar in _GRAMMAR.values())
 
 
-def needs_decimal_comma(cell: str) -> bool:
-    return bool(_GRAMMAR[","].fullmatch(cell)) and not _GRAMMAR["."].fullmatch(cell)
+def needed_mark(cell: str) -> str | None:
+    """The decimal mark, if the cell is a number under only one."""
+    marks = [mark for mark, grammar in _GRAMMAR.items() if grammar.fullmatch(cell)]
+    return marks[0] if len(marks) == 1 else None
 
 
 class _Cells(NamedTuple):
@@ -48,11 +50,14 @@ class _Cells(NamedTuple):
     against: dict[str, int]
 
 
-def parse_columns(names: Sequence[str], columns: Sequence[Sequence[str]]) -> list[Column]:
-    """Columns from stripped cells. A column that could have either decimal mark follows the others."""
+def parse_columns(names: Sequence[str], columns: Sequence[Sequence[str]], points_group: bool = False) -> list[Column]:
+    """Columns from stripped cells. A column that could have either decimal mark follows the others.
+
+    Where they do not tell, 1,200 is in doubt, and so is 1.200 if ``points_group``.
+    """
     sorted_cells = [_sort(name, cells) for name, cells in zip(names, columns, strict=True)]
     marks = {mark for cells in sorted_cells if len(cells.against) == 1 for mark in ".," if mark not in cells.against}
-    return [_convert(cells, marks) for cells in sorted_cells]
+    return [_convert(cells, marks, points_group) for cells in sorted_cells]
 
 
 def _sort(name: str, cells: Sequence[str]) -> _Cells:
@@ -73,7 +78,7 @@ def _sort(name: str, cells: Sequence[str]) -> _Cells:
     return _Cells(column, rows, [cells[row] for row in rows], against)
 
 
-def _convert(cells: _Cells, table_marks: set[str]) -> Column:
+def _convert(cells: _Cells, table_marks: set[str], points_group: bool) -> Column:
     column, rows, numerals, against = cells
     marks = set(".,") - set(against) or {"."}
     doubt = None
@@ -83,10 +88,10 @@ def _convert(cells: _Cells, table_marks: set[str]) -> Column:
     elif len(marks) == 2 and len(table_marks) == 1:
         marks = table_marks
     elif len(marks) == 2:
-        marks, doubtful = {"."}, ".," if table_marks else ","
+        marks, doubtful = {"."}, ".," if table_marks or points_group else ","
         for row, numeral in zip(rows, numerals, strict=True):
             if any(mark in numeral for mark in doubtful):
-                cure = "Save the file with decimal points and no thousands separators."
+                cure = "Save it as .xlsx, or with commas between columns, decimal points and no thousands separators."
                 doubt = row, f"{numeral} could hold a decimal mark or a thousands separator. {cure}"
                 break
     (mark,) = marks

@@ -4,18 +4,18 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
 from sure_dist.errors import InputError
-from sure_dist.inputs.tables.cells import is_missing, is_number, needs_decimal_comma, parse_columns
+from sure_dist.inputs.tables.cells import is_missing, is_number, needed_mark, parse_columns
 from sure_dist.inputs.tables.layout import HEAD, Layout, Row, column_names, find_layout, finish, table_from_rows
 from sure_dist.inputs.tables.table import Column, Table
 
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier one: commas also occur inside numbers and names.
 _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?([eE][-+]?\d+)?")
-_COMMENT_MARK = re.compile(r"^# +(?=[^-\d.])")  # numpy.savetxt puts it before the header.
+_COMMENT = re.compile(r"#( |$)")
 _NOT_A_ROW = re.compile(r"sep=.|```\w*")  # Excel's hint, and the fence about a table pasted from Markdown.
 
 
@@ -24,16 +24,27 @@ def read_delimited(source: str, content: bytes, named: bool) -> Table:
         lines = [line.decode("utf-8-sig") for line in content.splitlines()]
     except UnicodeDecodeError:
         raise InputError(f"{source} is not UTF-8 text. Save it as CSV in UTF-8, or as .xlsx.") from None
-    lines[:HEAD] = [_COMMENT_MARK.sub("", line) for line in lines[:HEAD]]
-    lines = ["" if _NOT_A_ROW.fullmatch(line) else line for line in lines]
+    lines = ["" if _NOT_A_ROW.fullmatch(line) else line for line in _without_comments(lines, named)]
     separator = _separator(list(islice(filter(str.strip, lines), HEAD)))
     if separator == " ":
         lines = [line.strip() for line in lines]
     head = list(islice(_rows(source, lines, separator), HEAD))
     layout = find_layout(source, head, named, spelt=True)
-    if len(head) == HEAD and (table := _plain_table(source, lines, separator, head, layout)):
+    # Semicolons come from countries that write 1.200 for twelve hundred, so a point must show what it is.
+    points_group = separator == ";" and layout.width > 1
+    points_group = points_group and not any(needed_mark(cell) for row in head[layout.start :] for cell in row.cells)
+    if len(head) == HEAD and not points_group and (table := _plain_table(source, lines, separator, head, layout)):
         return table
-    return table_from_rows(source, list(_rows(source, lines, separator)), layout)
+    return table_from_rows(source, list(_rows(source, lines, separator)), layout, points_group)
+
+
+def _without_comments(lines: list[str], named: bool) -> list[str]:
+    """Blank the comments at the top. Just above numbers, the last one is a header as numpy.savetxt writes it."""
+    count = len(list(takewhile(_COMMENT.match, lines)))
+    below = re.split(rf"[\s{_SEPARATORS}]", "".join(lines[count : count + 1]))
+    if named and count and any(map(is_number, below)):
+        return [""] * (count - 1) + [lines[count - 1][2:], *lines[count:]]
+    return [""] * count + lines[count:]
 
 
 def _separator(lines: list[str]) -> str:
@@ -78,7 +89,7 @@ def _plain_table(source: str, lines: list[str], separator: str, head: list[Row],
     body = [lines[number - 1] for number in numbers]
     if any(not line.strip(separator + ' "') for line in body):
         return None
-    if separator != "," and any(map(needs_decimal_comma, first.cells)):
+    if separator != "," and "," in map(needed_mark, first.cells):
         if any("." in line for line in body) or not all(numeric[layout.names is not None and not layout.names[0] :]):
             return None
         body = [line.replace(",", ".") for line in body]

@@ -44,7 +44,7 @@ def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> L
     width = max(Counter(map(len, later)).items(), key=lambda pair: (pair[1], widths[pair[0]]))[0]
     numeric = [j for j, cells in enumerate(zip_longest(*later, fillvalue="")) if _mostly_numbers(cells)]
     first = next((at for at, row in enumerate(head) if _is_data(row.cells, numeric, width)), min(1, len(head)))
-    at = _header_above(source, head, first)
+    at = _header_above(source, head, first, numeric)
     if at is None and first < len(head) and _is_header_of_numbers(source, head[first:], named, spelt):
         at = first
     elif at is not None and not named:
@@ -55,7 +55,13 @@ def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> L
     if start == len(head):
         raise InputError(f"{source} has no rows of numbers below row {head[-1].number}.")
     if at is None:
-        return Layout(start, None, min(width, max(_extent(row.cells) for row in head[start:])))
+        width, labels = min(width, max(_extent(row.cells) for row in head[start:])), [r.cells[0] for r in head[start:]]
+        if width > 1 and len(labels) > 3 and _are_row_names(labels):
+            raise InputError(
+                f"{source}: column 1 ({', '.join(labels[:3])[:60]}, ...) could be data or the names of the rows. "
+                "Delete it or, if it is data, add a row of column names."
+            )
+        return Layout(start, None, width)
     names = ["" if _NO_NAME.fullmatch(cell) else " ".join(cell.split()) for cell in head[at].cells]
     if len(names) == width - 1 and any(row.cells[-1] for row in head[start:]):
         _require_row_names(source, head[at], head[start:])
@@ -63,7 +69,7 @@ def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> L
     return Layout(start, names, _extent(names))
 
 
-def table_from_rows(source: str, rows: Sequence[Row], layout: Layout) -> Table:
+def table_from_rows(source: str, rows: Sequence[Row], layout: Layout, points_group: bool = False) -> Table:
     rows = rows[layout.start :]
     for number, cells, _ in rows:
         if len(cells) < layout.width or any(cells[layout.width :]):
@@ -72,7 +78,8 @@ def table_from_rows(source: str, rows: Sequence[Row], layout: Layout) -> Table:
                 "columns. Name every column, quote text that holds the separator, and delete notes below the table."
             )
     columns = list(zip(*(row.cells for row in rows), strict=False))[: layout.width]
-    return finish(source, parse_columns(column_names(layout), columns), [row.number for row in rows], layout)
+    parsed = parse_columns(column_names(layout), columns, points_group)
+    return finish(source, parsed, [row.number for row in rows], layout)
 
 
 def column_names(layout: Layout) -> list[str]:
@@ -125,7 +132,7 @@ def _filled(row: Row) -> int:
     return sum(map(bool, row.cells))
 
 
-def _header_above(source: str, head: Sequence[Row], first: int) -> int | None:
+def _header_above(source: str, head: Sequence[Row], first: int, numeric: list[int]) -> int | None:
     """The fullest row above the data, unless it is so bare that it is a title."""
     most = max(map(_filled, head[:first]), default=0)
     if not most or (first < len(head) and 2 * most < _filled(head[first])):
@@ -133,9 +140,9 @@ def _header_above(source: str, head: Sequence[Row], first: int) -> int | None:
     *earlier, at = (at for at in range(first) if _filled(head[at]) == most)
     if earlier and head[at].number - head[earlier[-1]].number == sum(any(row.cells) for row in head[earlier[-1] : at]):
         names, below = head[earlier[-1]], head[at]
+        pairs = (pair for j, pair in enumerate(zip(names.cells, below.cells, strict=False)) if j in numeric)
         name, word = next(
-            (pair for pair in zip(names.cells, below.cells, strict=False) if pair[1] and not is_number(pair[1])),
-            (names.cells[0], below.cells[0]),
+            (pair for pair in pairs if pair[1] and not is_number(pair[1])), (names.cells[0], below.cells[0])
         )
         raise InputError(
             f"{source}, row {below.number}, column {name[:60]}: {word[:60]!r} is not a number, so either of rows "

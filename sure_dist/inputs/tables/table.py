@@ -12,7 +12,8 @@ from sure_dist.inputs.names import choose
 
 _ID = re.compile(r"(?i:(.*[\W_])?id([\W_].*)?)|.*[a-z](Id|ID)")
 _COUNTER = re.compile(
-    r"(?i)index|idx|obs|no\.?|nr\.?|#|(rows?|case|subject|patient|record)([\W_]?(names?|no|num|number))?"
+    r"(?i)index|idx|obs|no\.?|nr\.?|#"
+    r"|(rows?|case|subject|patient|participant|respondent|sample|record)([\W_]?(names?|no|num|number))?"
 )
 
 
@@ -21,14 +22,14 @@ class Column:
     """``values`` is NaN where the cell is missing or holds a word; ``words`` holds those words by row.
 
     ``doubt`` is a row and what is ambiguous about it. It is an error only if the column is used.
-    ``categorical`` says that the source itself declared the words to be categories.
+    ``categories`` holds the words in their order, if the source itself declared them to be categories.
     """
 
     name: str
     values: NDArray[np.float64]
     words: dict[int, str] = field(default_factory=dict)
     doubt: tuple[int, str] | None = None
-    categorical: bool = False
+    categories: tuple[str, ...] = ()
 
     @property
     def is_text(self) -> bool:
@@ -40,16 +41,25 @@ class Column:
         flags[list(self.words)] = False
         return flags
 
-    def identifies_rows(self, by_name: bool) -> bool:
-        """Whether it holds whole numbers under a name such as id or, unless ``by_name``, counts the rows."""
-        values = self.values[~np.isnan(self.values)]
-        if len(values) < 3 or not (values == np.round(values)).all():
-            return False
+    @property
+    def is_identifier(self) -> bool:
+        """Whether it holds whole numbers under a name such as id."""
+        values = self._whole_numbers()
         distinct = len(np.unique(values))
-        counts = not by_name and values.max() == values.min() + len(values) - 1
-        if _ID.fullmatch(self.name):
-            return distinct > 2
-        return distinct == len(values) and bool(counts or _COUNTER.fullmatch(self.name))
+        return distinct > 2 and bool(
+            _ID.fullmatch(self.name) or (distinct == len(values) and _COUNTER.fullmatch(self.name))
+        )
+
+    @property
+    def counts_from(self) -> int | None:
+        """The least value, if the column holds consecutive whole numbers once each, in any order."""
+        values = np.sort(self._whole_numbers())
+        return int(values[0]) if len(values) > 2 and (np.diff(values) == 1).all() else None
+
+    def _whole_numbers(self) -> NDArray[np.float64]:
+        """The numbers if all of them are whole, and otherwise none."""
+        values = self.values[np.isfinite(self.values)]
+        return values if (values == np.round(values)).all() else values[:0]
 
 
 @dataclass(frozen=True)
