@@ -1,5 +1,8 @@
 """``sure-dist check``."""
 
+import sys
+from contextlib import redirect_stdout
+
 import click
 
 
@@ -16,7 +19,8 @@ def check(name: str, assignments: tuple[str, ...]) -> None:
     from sure_dist import checks
     from sure_dist.engine.settings import parse_assignment
 
-    report = checks.check(name, dict(map(parse_assignment, assignments)))
+    with redirect_stdout(sys.stderr):  # The user's code may print.
+        report = checks.check(name, dict(map(parse_assignment, assignments)))
     click.echo(report)
     if not report.passed:
         raise click.exceptions.Exit(1)

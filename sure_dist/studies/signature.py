@@ -54,7 +54,9 @@ class Signature:
                 default = convert(argument.default)
             except ValueError:
                 default = None  # No job could spell this default, so it stays with the function.
-        kind: Any = Annotated[int if number is int else Any, PlainValidator(convert)]
+        # A default such as mean=0 or scale=1 does not show that only whole numbers will do.
+        rounds = number is int and (declared is int or default not in (0, 1))
+        kind: Any = Annotated[int if rounds else Any, PlainValidator(convert)]
         return Parameter(kind, "your function takes it", default, data)
 
     def keywords(self, cell: Cell) -> Callable[[], dict[str, Any]]:

@@ -119,6 +119,12 @@ def test_the_command(monkeypatch, arguments, code, text):
     assert (result.exit_code, text in result.stdout) == (code, True), result.output
 
 
+def test_what_a_study_prints_stays_out_of_the_report(tmp_path):
+    (tmp_path / "mine.py").write_text("def f(rng):\n    print('hello')\n    return {'x': rng.random()}\n")
+    result = CliRunner().invoke(command, [f"{tmp_path}/mine.py:f"])
+    assert (result.exit_code, "hello" in result.stdout, "hello" in result.stderr) == (0, False, True)
+
+
 def test_the_examples_in_the_manual_pass(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/your-own-code.md").read_text(), re.DOTALL)
     for block, name in zip(blocks[:3], ["MyRidge", "simulate", "simulate"], strict=True):

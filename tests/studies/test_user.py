@@ -77,7 +77,10 @@ def test_the_batch_size_is_recorded():
         ("a: 'float | None' = None", "2.0", False),
         ("a: int", "2", True),
         ("a=1.0", "2.0", False),
-        ("a=1", "2", True),
+        ("a=100", "2", True),
+        ("a=0", "2", False),
+        ("a=1", "2", False),
+        ("a: int = 1", "2", True),
     ],
 )
 def test_equal_numbers_arrive_in_one_form(declared, received, rounds):
