@@ -64,7 +64,8 @@ CASES = [
     (SoftThreshold, 1, 1, 2, 1.0),
     (SoftThreshold, 10, 3, 2, 1.0),
     (SoftThreshold, 79, 79, 3, 0.1),
-    (SoftThreshold, 161, 0, 0, 1.0),
+    (SoftThreshold, 81, 0, 0, 1.0),
+    (SoftThreshold, 140, 44, 1, 2.5),
     (SoftThreshold, 192, 0, 0, 1.0),
     (SoftThreshold, 316, 55, 0.6, 1.0),
     (SoftThreshold, 500, 339, 4, 1.0),
@@ -102,6 +103,17 @@ def test_the_shortcut_matches_plain_draws_in_distribution(kind, n, count, height
         assert stats.ks_2samp(ours.round(8), expected[0].round(8), method="asymp").pvalue > 1e-4
 
 
+def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):
+    """With no gap safe, only the lower bound on SURE ends a scan. Random centres and variances put it to the test."""
+    monkeypatch.setattr(sparse, "plan_pauses", lambda *given: plan_pauses(*given)._replace(surprise=np.inf))
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        n, variance = rng.integers(130, 400), rng.uniform(0.3, 2.2)
+        family, centre = SoftThreshold(Problem(n)), centre_of(n, rng.integers(50), rng.choice([0.1, 1, 4]))
+        found, expected = (scan(family, centre, variance, 1600)[0] for scan in (draw, full_scan))
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
+
+
 def test_draws_depend_only_on_the_key_and_the_replication():
     n = 1000
     family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, 1000, 0, 7)])
@@ -131,7 +143,7 @@ def safe_gaps(pauses, pause, nulls, highs, others):
 
 @pytest.mark.parametrize(
     ("n", "count", "height", "variance", "pause"),
-    [(2000, 0, 0, 1.0, 5), (2000, 40, 0.7, 1.0, 6), (600, 60, 100, 1.0, 5), (1000, 0, 0, 1.2, 6)],
+    [(2000, 0, 0, 1.0, 11), (2000, 40, 0.7, 1.0, 12), (600, 60, 100, 1.0, 11), (1000, 0, 0, 1.2, 12)],
 )
 def test_a_loosened_gap_is_beaten_no_more_often_than_it_allows(n, count, height, variance, pause):
     """And not so much less often that a gap of a third of the size would pass."""

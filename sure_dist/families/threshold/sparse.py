@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from sure_dist.families.threshold.formulas import add_terms, best_of_sorted
-from sure_dist.families.threshold.stopping import Pauses, gap_memory, may_stop, plan_pauses
+from sure_dist.families.threshold.nulls import Centre, draw_nulls
+from sure_dist.families.threshold.stopping import Pauses, gap_memory, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
@@ -17,23 +18,20 @@ from sure_dist.numerics.lanes import (
     WIDTH,
     Lanes,
     any_lane,
-    fma,
     lane_numbers,
     load,
     minimum,
-    select,
     splat,
     store,
     store_first,
 )
-from sure_dist.numerics.order_statistics import draw_depths, size_table, store_sizes
+from sure_dist.numerics.order_statistics import size_table
 from sure_dist.numerics.sorting import BLOCK, merge_blocks, sort_blocks
 from sure_dist.numerics.streams import Stream, normal_pair, open_stream
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.workspace import aligned_lines, borrowing
 
-_FEW_NULLS = 160  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
+_FEW_NULLS = 80  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
 _ROOM = 4096  # Nulls that the first attempt has room for.
-_ROUNDING = 1e-6  # Far more than the rounding in a value of SURE.
 
 
 def is_sparse(centres: Array, garrote: bool) -> Flags:
@@ -50,9 +48,9 @@ def draw_sparse(
     centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
 ) -> Array:
     """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
-    nulls, out, room = _null_counts(centres, garrote), np.empty((3, len(centres), draws)), _ROOM
-    pauses = plan_pauses(centres.shape[1], nulls, variance)
-    arguments = (centres, nulls, anchors, variance, garrote, pauses, size_table(), key, replications, out)
+    n, nulls, out = centres.shape[1], _null_counts(centres, garrote), np.empty((3, len(centres), draws))
+    pauses, most, room = plan_pauses(n, nulls, variance), n - nulls.min(initial=n), min(n, _ROOM)
+    arguments = (centres, nulls, anchors, variance, garrote, pauses, size_table(), key, replications, out, most)
     row = 0
     while (row := _draw(*arguments, row, room)) < len(centres):
         room *= 4
@@ -77,28 +75,30 @@ def _draw(
     key: Key,
     replications: Integers,
     out: Array,
+    most: int,
     start: int,
     room: int,
 ) -> int:
     """Fill ``out`` from row ``start``. Returns the first row not done, for want of ``room`` for its nulls."""
     (rows, n), draws, scale = centres.shape, out.shape[2], math.sqrt(variance)
+    means, noise, sizes = np.empty(most + BLOCK), aligned_lines(most + BLOCK), aligned_lines(most + BLOCK)
+    depths, null_sizes, merged = aligned_lines(room), aligned_lines(2 * room), aligned_lines(most + room + 2 * BLOCK)
+    gaps = gap_memory(pauses)
     for row in range(start, rows):
-        nulls, anchor = null_counts[row], anchors[row]
+        nulls, anchor, found = null_counts[row], anchors[row], 0
         others = n - nulls
-        lines, null_lines = others + BLOCK, min(nulls, room) + BLOCK
-        means, noise, sizes = np.empty(lines), aligned_lines(lines), aligned_lines(lines)
-        null_sizes, merged = aligned_lines(null_lines), aligned_lines(lines + null_lines)
-        gaps, found = gap_memory(pauses, others if nulls else 0), 0
         for i in range(n):
             means[found] = centres[row, i]
             found += nulls == 0 or centres[row, i] != 0
+        if nulls:
+            gaps.fill(0.0)
         for at in range(0, draws, WIDTH):
             stream = open_stream(key, replications[row], 0, lane_numbers() + at)
             stream = _draw_others(stream, means, others, scale, noise, sizes)
             candidates, count, floor, drawn = sizes, others, splat(0.0), 0
             if nulls:
-                work = (sizes, null_sizes, merged, gaps)
-                drawn, live = _draw_nulls(stream, pauses, row, nulls, others, anchor, scale, table, room, work)
+                centre = Centre(row, nulls, others, anchor, scale)
+                drawn, live = draw_nulls(stream, centre, pauses, table, sizes, gaps, depths, null_sizes)
                 if not drawn:
                     return row
                 floor = load(null_sizes, (live - 1) * WIDTH) if live < nulls else floor
@@ -111,7 +111,7 @@ def _draw(
     return rows
 
 
-@inline
+@borrowing
 def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: Array, sizes: Array) -> Stream:
     """Draw the noise of ``count`` coordinates, and sort their sizes."""
     for line in range(0, count, 2):
@@ -132,71 +132,7 @@ def _pad(lines: Array, count: int) -> int:
     return (count + BLOCK - 1) // BLOCK
 
 
-@inline
-def _draw_nulls(
-    stream: Stream,
-    pauses: Pauses,
-    row: int,
-    nulls: int,
-    others: int,
-    anchor: float,
-    scale: float,
-    table: Array,
-    room: int,
-    work: tuple[Array, Array, Array, Array],
-) -> tuple[int, int]:
-    """Draw nulls until each lane may stop and is past the anchor.
-
-    Returns their number, or 0 if there is no room, and how many of them reach every threshold that may be the best.
-    SURE is counted here from that of keeping nothing.
-    """
-    sizes, null_sizes, depths, gaps = work
-    depth, squares, least, change, kept = splat(0.0), splat(0.0), splat(np.inf), splat(0.0), splat(0.0)
-    drawn, live = 0, 0
-    for pause in range(len(pauses.ranks)):
-        rank = min(pauses.ranks[pause], nulls)
-        if rank > room:
-            break
-        depth, stream = draw_depths(stream, depth, nulls - drawn, depths, rank - drawn)
-        store_sizes(table, depths, rank - drawn, scale, null_sizes, drawn)
-        if rank == nulls:
-            return nulls, nulls
-        last, sure, lowest = splat(0.0), splat(0.0), splat(np.inf)
-        for line in range(drawn, rank):
-            last = load(null_sizes, line * WIDTH)
-            square = last * last
-            sure, squares = fma(square + 2.0, float(line), -squares), squares + square
-            lowest = minimum(sure, lowest)
-        # Since the last pause, the others' share of SURE has only fallen, but for a jump of 2 as each was passed.
-        drawn, change_before, kept_before = rank, change, kept
-        change, kept, high = _others_at(sizes, others, last, pauses.floors[row, pause], 100 * scale)
-        sure, jumps = sure + change, 2.0 * (kept - kept_before)
-        least = minimum(minimum(sure, lowest + change_before + jumps), least)
-        if any_lane(lowest + change - jumps < least + _ROUNDING):
-            live = rank
-        elif not any_lane(last > anchor) and may_stop(pauses, row, pause, nulls, others, high, sure - least, gaps):
-            return drawn, live
-    return 0, 0
-
-
-@inline
-def _others_at(sizes: Array, count: int, threshold: Lanes, floor: float, ceiling: float) -> tuple[Lanes, Lanes, Lanes]:
-    """What keeping the sorted ``sizes`` above ``threshold`` adds to SURE, their number, and that above ``floor``.
-
-    No null reaches ``ceiling``, so capping the sizes there changes only a constant, and keeps the sum accurate.
-    """
-    change, kept, high = splat(0.0), splat(0.0), splat(0.0)
-    square, lowest = fma(threshold, threshold, 2.0), minimum(threshold, floor)
-    for line in range(count):
-        size = minimum(load(sizes, line * WIDTH), ceiling)
-        if not any_lane(size > lowest):
-            break
-        change = select(size > threshold, change + fma(-size, size, square), change)
-        kept, high = select(size > threshold, kept + 1.0, kept), select(size > floor, high + 1.0, high)
-    return change, kept, high
-
-
-@inline
+@borrowing
 def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes, merged: Array) -> int:
     """Merge the nulls with the ``sizes`` that reach ``floor``. Returns the number of lines."""
     blocks = 0
@@ -212,7 +148,7 @@ def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes
     return blocks * BLOCK + drawn
 
 
-@inline
+@borrowing
 def _terms(
     means: Array,
     noise: Array,

@@ -19,8 +19,10 @@ from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, lane, load, ma
 FAILURE = 1e-9
 """The chance, at most, that a draw stops before it has seen its best threshold."""
 
-_STRIDE = 32
-_LEVELS = 128  # Counts of high coordinates are rounded up to one of this many values.
+STRIDE = 16
+"""The scan pauses only at multiples of this rank."""
+
+_LEVELS = 32  # Counts of high coordinates are rounded up to one of this many values.
 _SHARES = np.arange(1, WIDTH + 1) / (WIDTH + 1)
 
 
@@ -51,9 +53,9 @@ def _bands(n: int) -> tuple[Integers, Array, Array, float]:
 
     Half of ``FAILURE`` is shared among the walks, and half among the two sides of these bands.
     """
-    listed = [_STRIDE]
+    listed = [STRIDE]
     while listed[-1] <= n:
-        listed.append(listed[-1] + _STRIDE * (1 + listed[-1] // (16 * _STRIDE)))
+        listed.append(listed[-1] + STRIDE * (1 + listed[-1] // (12 * STRIDE)))
     ranks, surprise = np.array(listed), math.log(2 * len(listed) / FAILURE)
     argument = -np.exp(-1 - (surprise + math.log(2)) / ranks)
     fewest, most = (-ranks * special.lambertw(argument, branch).real for branch in (0, -1))
@@ -61,33 +63,31 @@ def _bands(n: int) -> tuple[Integers, Array, Array, float]:
 
 
 @inline
-def gap_memory(pauses: Pauses, others: int) -> Array:
-    """Where ``may_stop`` remembers the safe gaps of one centre."""
-    return np.zeros((len(pauses.ranks), min(others, _LEVELS) + 1))
+def gap_memory(pauses: Pauses) -> Array:
+    """Room for ``is_safe``, to be filled with zeros for each centre."""
+    return np.empty((len(pauses.ranks), _LEVELS + 1))
 
 
 @inline
-def may_stop(
-    pauses: Pauses, row: int, pause: int, nulls: int, others: int, high: Lanes, gap: Lanes, memory: Array
+def is_safe(
+    gap: Lanes, pauses: Pauses, row: int, pause: int, nulls: int, high: int, others: int, memory: Array
 ) -> bool:
-    """Whether in every lane ``gap``, the height of SURE above a value that it took earlier, is a safe one."""
+    """Whether ``gap`` is a safe one in every lane. ``high`` is rounded up, so that few safe gaps need be worked out."""
+    if any_lane(gap < 2.0 * pauses.surprise * pauses.slopes[row, pause]):  # No safe gap is smaller than this.
+        return False
     width = others // _LEVELS + 1
-    # The gap for no high coordinates is the least, and most pauses fail on it. The lanes' own come after it.
-    for i in range(-1, WIDTH):
-        level = 0 if i < 0 else (int(lane(high, i)) + width - 1) // width
-        if memory[pause, level] == 0:
-            memory[pause, level] = safe_gap(pauses, row, pause, nulls, float(level * width), float(others))
-        if any_lane((gap < memory[pause, level]) & (high > (level - 1.0) * width)):
-            return False
-    return True
+    level = (high + width - 1) // width
+    if memory[pause, level] == 0:
+        memory[pause, level] = safe_gap(pauses, row, pause, nulls, float(min(level * width, others)), float(others))
+    return not any_lane(gap < memory[pause, level])
 
 
 @inline
 def safe_gap(pauses: Pauses, row: int, pause: int, nulls: int, high: float, others: float) -> float:
     """How far SURE at this pause must lie above its least value so far for the scan to stop.
 
-    Of the ``others``, the coordinates that are not null, ``high`` exceed this pause's floor. The rest can only add to
-    SURE until t² is 2 below the floor's square. Each lane tries one exponent θ.
+    Of the ``others``, the coordinates that are not null, at most ``high`` exceed this pause's floor. The rest can only
+    add to SURE until t² is 2 below the floor's square. Each lane tries one exponent θ.
     """
     ranks, floors, slopes, surprise = pauses
     first = slopes[row, pause] * (1 + high / ranks[pause])
