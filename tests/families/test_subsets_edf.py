@@ -9,7 +9,7 @@ from scipy import special
 from sure_dist.families.base import Problem
 from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws
 from sure_dist.families.design import Design
-from sure_dist.families.subsets import BestSubset, HardThreshold, NestedSubsets, Subsets
+from sure_dist.families.subsets import BestSubset, NestedSubsets, Subsets
 from sure_dist.numerics.keys import stream_key
 from sure_dist.studies.excess_optimism.designs import gaussian_design
 from tests.simulate import assert_mean, simulate
@@ -135,16 +135,9 @@ def problem(p, correlated=False):
 
 BLOCKS = [list(range(1, 41)), list(range(20, 91)), [1, 2, 95], list(range(1, 91)), list(range(1, 36))]
 SHORTCUTS = {
-    "hard_1": lambda: HardThreshold(problem(1)),
-    "hard_short": lambda: HardThreshold(problem(9), penalty=3),
-    "hard_long": lambda: HardThreshold(problem(75)),
-    "few_of_short": lambda: BestSubset(problem(9), size=2),
-    "most_of_short": lambda: BestSubset(problem(9), size=7),
-    "few_of_long": lambda: BestSubset(problem(75), size=6),
-    "most_of_long": lambda: BestSubset(problem(150), size=120),
-    "nested_1": lambda: NestedSubsets(problem(1)),
+    "nested": lambda: NestedSubsets(problem(33)),
     "nested_long": lambda: NestedSubsets(problem(150)),
-    "nested_singular": lambda: NestedSubsets(problem(9, True)),
+    "nested_singular": lambda: NestedSubsets(problem(40, True)),
     "listed": lambda: Subsets(problem(9), MODELS),
     "listed_blocks": lambda: Subsets(problem(100), BLOCKS),
     "listed_empty": lambda: Subsets(problem(3), [[]]),

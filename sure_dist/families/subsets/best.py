@@ -8,14 +8,13 @@ from typing import ClassVar
 import numpy as np
 
 from sure_dist.errors import ParameterError
-from sure_dist.families.base import Draws, Problem
+from sure_dist.families.base import Problem
 from sure_dist.families.subsets.branching import BranchingSearch
 from sure_dist.families.subsets.list_search import CorrelatedList
 from sure_dist.families.subsets.orthogonal import OrthogonalSearch
 from sure_dist.families.subsets.search import Search, SearchedFamily
 from sure_dist.families.subsets.spans import unit_columns
 from sure_dist.numerics.arrays import Array, Integers
-from sure_dist.numerics.keys import Key
 
 MAX_CORRELATED_COLUMNS = 40
 _MAX_ENUMERATED = 2**12  # Trying this many models in lanes costs about as much as one branch and bound.
@@ -105,16 +104,3 @@ class _Enumeration(CorrelatedList):
 
     def tuning(self, choice: Integers, ranks: Array) -> Array:
         return self._sizes[choice]
-
-    def draw(
-        self,
-        centres: Array,
-        anchors: Integers,
-        penalty: float,
-        variance: float,
-        key: Key,
-        replications: Integers,
-        draws: int,
-    ) -> Draws:
-        found = super().draw(centres, anchors, penalty, variance, key, replications, draws)
-        return found._replace(tuning=self._sizes[found.tuning.astype(np.intp) - 1])

@@ -1,24 +1,22 @@
 """The search through a list of models, on correlated columns and on orthogonal ones."""
 
-import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
-from sure_dist.families.base import Draws
+from sure_dist.families.base import Draws, Tiles
+from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.subsets.orthogonal import mask
-from sure_dist.families.subsets.search import Search, normal_chunks
+from sure_dist.families.subsets.search import Search
 from sure_dist.families.subsets.spans import ordered_rotation
-from sure_dist.families.subsets.tree import Tree, choose_in_tree, draw_in_tree, grow, project_in_tree
+from sure_dist.families.subsets.tree import Tree, choose_in_tree, grow, project_in_tree, scan_tree
+from sure_dist.families.tiles import draw_in_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, lane_numbers, sqrt, store
 from sure_dist.numerics.rows import row_dot
-from sure_dist.numerics.streams import chi_square, open_stream
 
-_CHI_PARTS = 2**32  # Stream parts from here on are for lengths. The normals count theirs from 0.
 _LONG_RUN = 16  # One χ² costs about as much as this many normals.
 _LOUD = 1e8  # Past this |y|², rounding in the fitted sums of squares could decide between models.
 
@@ -26,26 +24,25 @@ _LOUD = 1e8  # Past this |y|², rounding in the fitted sums of squares could dec
 class ListSearch(Search):
     """Tries every model. A choice is a position in the list, from 0.
 
-    The ``tree`` sees the data as ``reduce`` gives them. ``leaves`` are the nodes at which the ``models`` end.
+    The ``tree`` sees the data as ``reduce`` gives them. ``leaves`` are the nodes at which the ``models`` end. Its
+    coordinates are those at ``places`` in a row, unless some are ``gathered``: each the length across so many others.
     """
 
     models: list[list[int]]
     columns: int
     tree: Tree
     leaves: Integers
+    places: Integers
+    gathered: dict[int, float]
     rotation: Array | None = None
 
     @abstractmethod
     def reduce(self, y: Array) -> Array:
         """The coordinates of each row that bear on the choice."""
 
-    def normals(self, key: Key, replications: Integers, draws: int, size: int) -> Iterator[tuple[slice, int, Array]]:
-        """Standard Gaussian noise as the tree sees it."""
-        return normal_chunks(key, replications, draws, size)
-
     def choose(self, y: Array, penalties: Array) -> Integers:
         y = self.reduce(y)
-        choice = choose_in_tree(self.tree, y, penalties)
+        choice = choose_in_tree(tuple(self.tree), y, penalties)
         if (loud := row_dot(y, y) > _LOUD).any():
             choice[loud] = self._choose_by_residuals(y[loud], penalties[loud])
         return choice
@@ -54,11 +51,19 @@ class ListSearch(Search):
         return choice.astype(float) + 1
 
     def members(self, choice: Integers) -> Flags:
-        present, inverse = np.unique(choice, return_inverse=True)
+        present = np.flatnonzero(np.bincount(choice))
         table = np.zeros((len(present), self.columns), dtype=bool)
         for row, position in zip(table, present, strict=True):
             row[self.models[position]] = True
-        return table[inverse]
+        rows = np.empty(len(self.models), np.int64)
+        rows[present] = np.arange(len(present))
+        return table.take(rows[choice], axis=0)
+
+    def can_scan(self, centres: Array) -> Flags:
+        return self.can_draw(centres) & (not self.gathered)
+
+    def scan(self, tiles: Tiles, penalty: float) -> None:
+        self._scan(tiles, self.places, penalty)
 
     def can_draw(self, centres: Array) -> Flags:
         centres = self.reduce(centres)
@@ -74,17 +79,24 @@ class ListSearch(Search):
         replications: Integers,
         draws: int,
     ) -> Draws:
-        centres, nodes, scale = self.reduce(centres), self.leaves[anchors], math.sqrt(variance)
-        out = np.empty((3, len(centres), draws))
-        for rows, first, normals in self.normals(key, replications, draws, centres.shape[1]):
-            part = (out[0, rows], out[1, rows], out[2, rows])
-            draw_in_tree(self.tree, centres[rows], nodes[rows], normals, scale, penalty, first, part)
-        return Draws(*out)
+        centres = self.reduce(centres)
+        count, size = centres.shape
+        scan = partial(self._scan, places=np.arange(size), penalty=penalty)
+        noise = gaussian_noise(key, replications, variance, size, self.gathered)
+        return draw_in_tiles(scan, centres, anchors, np.full(count, variance), noise, draws)
+
+    def _scan(self, tiles: Tiles, places: Integers, penalty: float) -> None:
+        scan_tree(*tiles, tuple(self.tree), places, *self._labels_and_ranks, penalty)
+
+    @cached_property
+    def _labels_and_ranks(self) -> tuple[Array, Array]:
+        ranks = self.tree.ranks[self.leaves]
+        return self.tuning(np.arange(len(ranks)), ranks), ranks
 
     def _choose_by_residuals(self, y: Array, penalties: Array) -> Integers:
         least, choice = np.full(len(y), np.inf), np.zeros(len(y), np.int64)
         for position, leaf in enumerate(self.leaves):
-            residuals = y - project_in_tree(self.tree, y[None], np.array([leaf]))[0]
+            residuals = y - project_in_tree(tuple(self.tree), y[None], np.array([leaf]))[0]
             cost = row_dot(residuals, residuals) + penalties * self.tree.weights[leaf]
             choice[cost < least] = position
             least = np.minimum(cost, least)
@@ -102,6 +114,7 @@ class CorrelatedList(ListSearch):
         unit = np.ascontiguousarray((unit[used] @ self.rotation)[:, : len(used)])
         number = {column: k for k, column in enumerate(used)}
         self.tree, self.leaves = grow([[number[column] for column in model] for model in models], unit)
+        self.places, self.gathered = np.arange(unit.shape[1]), {}
         if pay_by_rank:
             self.tree = self.tree._replace(weights=self.tree.ranks)
 
@@ -110,7 +123,7 @@ class CorrelatedList(ListSearch):
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         nodes = self.leaves[choice]
-        estimate = project_in_tree(self.tree, self.reduce(y), nodes)
+        estimate = project_in_tree(tuple(self.tree), self.reduce(y), nodes)
         if unused := y.shape[2] - estimate.shape[2]:
             estimate = np.pad(estimate, ((0, 0), (0, 0), (0, unused)))
         return estimate, self.tree.ranks[nodes]
@@ -125,9 +138,9 @@ class OrthogonalList(ListSearch):
 
     def __init__(self, models: list[list[int]], columns: int) -> None:
         self.models, self.columns = models, columns
-        self._used = np.array(sorted(set().union(*models)), dtype=np.int64)
-        places = [np.searchsorted(self._used, model) for model in models]
-        labels, fresh = np.zeros(len(self._used), np.int64), 1
+        self.places = np.array(sorted(set().union(*models)), dtype=np.int64)
+        places = [np.searchsorted(self.places, model) for model in models]
+        labels, fresh = np.zeros(len(self.places), np.int64), 1
         for place in places:  # Each model splits the runs that it cuts.
             labels[place] = fresh + np.unique(labels[place], return_inverse=True)[1]
             fresh += len(place)
@@ -137,24 +150,18 @@ class OrthogonalList(ListSearch):
         widths[leaders[long]] = 2
         starts = np.cumsum(widths) - widths
         self._slots, self._size = np.where(long[run], starts[leaders[run]], starts), int(widths.sum())
-        self._gathered, self._degrees = starts[leaders[long]] + 1, lengths[long].astype(float) - 1
+        self.gathered = dict(zip(starts[leaders[long]] + 1, lengths[long] - 1.0, strict=True))
 
         slots = [np.union1d(starts[at[widths[at] > 0]], starts[at[widths[at] > 1]] + 1).tolist() for at in places]
         self.tree, self.leaves = grow(slots, None)
         self.tree.ranks[self.leaves] = self.tree.weights[self.leaves] = [len(model) for model in models]
 
     def reduce(self, y: Array) -> Array:
-        return _lengths(y, self._used, self._slots, self._size)
-
-    def normals(self, key: Key, replications: Integers, draws: int, size: int) -> Iterator[tuple[slice, int, Array]]:
-        for rows, first, normals in super().normals(key, replications, draws, size):
-            if len(self._gathered):
-                _gather_noise(key, replications[rows], first, self._gathered, self._degrees, normals)
-            yield rows, first, normals
+        return _lengths(y, self.places, self._slots, self._size)
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
-        held = project_in_tree(self.tree, np.ones((len(choice), 1, self._size)), self.leaves[choice])
-        return mask(y, _spread(held[:, 0], self._used, self._slots, self.columns))
+        held = project_in_tree(tuple(self.tree), np.ones((len(choice), 1, self._size)), self.leaves[choice])
+        return mask(y, _spread(held[:, 0], self.places, self._slots, self.columns))
 
 
 @kernel
@@ -175,15 +182,3 @@ def _spread(values: Array, columns: Integers, slots: Integers, size: int) -> Arr
         for i in range(len(columns)):
             out[row, np.uint64(columns[i])] = values[row, np.uint64(slots[i])]
     return out
-
-
-@kernel
-def _gather_noise(
-    key: Key, replications: Integers, first: int, slots: Integers, degrees: Array, normals: Array
-) -> None:
-    count, groups, size, _ = normals.shape
-    for row in range(count):
-        for group in range(groups):
-            for k in range(len(slots)):
-                stream = open_stream(key, replications[row], _CHI_PARTS + k, lane_numbers() + (first + group * WIDTH))
-                store(normals, ((row * groups + group) * size + slots[k]) * WIDTH, sqrt(chi_square(stream, degrees[k])))

@@ -8,8 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sure_dist.families.base import Draws, Family, Fit
+from sure_dist.families.base import Draws, Family, Fit, Tiles
 from sure_dist.families.subsets.spans import ordered_rotation, unit_columns
+from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -18,8 +19,10 @@ from sure_dist.numerics.lanes import (
     any_lane,
     fma,
     lane_numbers,
+    load,
     load_first,
     maximum,
+    minimum,
     select,
     splat,
     store_first,
@@ -27,6 +30,7 @@ from sure_dist.numerics.lanes import (
 from sure_dist.numerics.streams import normal_pair, open_stream
 
 _TILT = 0.39  # Any value under ½ is valid. The largest at which a walk without signal still drifts away is 0.398.
+_SHORT = 32  # Over so few columns a walk would seldom end early.
 _LOG_ODDS = math.log(2e9)  # Each of the two walks errs with probability under half of 10⁻⁹.
 
 
@@ -60,12 +64,18 @@ class NestedSubsets(Family):
         return np.arange(self.problem.n if self.design is None else self.design.p) < fit.tuning[:, None]
 
     def has_shortcut(self, centres: Array, variance: float) -> Flags:
-        return np.ones(len(centres), dtype=bool)
+        return np.full(len(centres), self.dimension > _SHORT)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
         sizes, anchors = self._ordered[1], self.anchor(centres, np.full(len(centres), variance))
         terms, ranks = _walk_from_anchors(centres, anchors, len(sizes) - 1, variance, key, replications, draws)
         return Draws(ranks if sizes[-1] == len(sizes) - 1 else sizes[ranks.astype(np.intp)], terms, ranks)
+
+    def can_scan(self, centres: Array) -> Flags:
+        return np.ones(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        _scan(*tiles, self._ordered[1])
 
     def gaussian_cost(self) -> float:
         return min(self.cost() / 2, 1e-6)
@@ -87,6 +97,25 @@ def _best_ranks(y: Array, reach: int, penalties: Array) -> Integers:
             least = min(least, cost)
         ranks[row] = best
     return ranks
+
+
+@kernel
+def _scan(centres: Array, anchors: Array, variances: Array, noise: Array, found: Array, sizes: Array) -> None:
+    """The same in tiles. The edf term sums over the coordinates that only one of the choice and the anchor keeps."""
+    reach = len(sizes) - 1
+    for tile in range(len(noise)):
+        anchor, precision = load(anchors, tile * WIDTH), 1.0 / load(variances, tile * WIDTH)
+        for step in range(noise.shape[1]):
+            cost = least = dropped = best_dropped = anchor_dropped = splat(0.0)
+            rank, size = splat(float(reach)), splat(sizes[reach])
+            for k in range(reach - 1, -1, -1):
+                y, error = drawn(centres, noise, tile, step, k)
+                cost, dropped = cost + fma(y, y, -2.0), dropped + fma(y * error, precision, -1.0)
+                better = cost <= least
+                rank, size = select(better, k, rank), select(better, sizes[k], size)
+                least, best_dropped = minimum(cost, least), select(better, dropped, best_dropped)
+                anchor_dropped = select(anchor == k, dropped, anchor_dropped)
+            report(found, tile, step, size, anchor_dropped - best_dropped, rank)
 
 
 @kernel

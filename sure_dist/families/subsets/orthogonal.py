@@ -1,18 +1,17 @@
 """Best subset on orthogonal columns, which keeps the largest coordinates of y: hard thresholding."""
 
-import math
-
 import numpy as np
 
-from sure_dist.families.base import Draws
+from sure_dist.families.base import Draws, Tiles
 from sure_dist.families.subsets.order import largest_left_out
-from sure_dist.families.subsets.search import Search, normal_chunks
-from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.families.subsets.search import Search
+from sure_dist.families.tiles import drawn, report
+from sure_dist.numerics.arrays import Array, Flags
 from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
     WIDTH,
     Lanes,
+    any_lane,
     fma,
     load,
     load_first,
@@ -25,7 +24,7 @@ from sure_dist.numerics.lanes import (
     total,
 )
 
-_SHORT_ROW = 4 * WIDTH  # Up to here, lanes run across draws rather than along a row.
+_SHORT_ROW = 4 * WIDTH  # Up to here, an insertion sort in tiles finds the largest squares soonest.
 
 
 class OrthogonalSearch(Search):
@@ -48,34 +47,19 @@ class OrthogonalSearch(Search):
     def members(self, choice: Array) -> Flags:
         return choice > 0
 
-    def can_draw(self, centres: Array) -> Flags:
-        return np.ones(len(centres), dtype=bool)
+    def can_scan(self, centres: Array) -> Flags:
+        return np.full(len(centres), self.size is None or centres.shape[1] <= _SHORT_ROW)
 
-    def draw(
-        self,
-        centres: Array,
-        anchors: Array,
-        penalty: float,
-        variance: float,
-        key: Key,
-        replications: Integers,
-        draws: int,
-    ) -> Draws:
-        terms, dfs = np.empty((len(centres), draws)), np.empty((len(centres), draws))
-        dimension, scale = centres.shape[1], math.sqrt(variance)
-        if dimension <= _SHORT_ROW:
-            size = -1 if self.size is None else self.size
-            for rows, first, normals in normal_chunks(key, replications, draws, dimension):
-                _across_draws(
-                    centres[rows], anchors[rows], normals, scale, penalty, size, first, terms[rows], dfs[rows]
-                )
-            return Draws(dfs, terms, dfs)
-        for rows, first, normals in normal_chunks(key, replications, draws, dimension, together=1):
-            if self.size is None:
-                cutoffs = np.full(normals.shape[:2], penalty)
-            else:
-                cutoffs = largest_left_out(_draws(centres[rows], normals, scale), self.size).reshape(normals.shape[:2])
-            _along_rows(centres[rows], anchors[rows], normals, scale, cutoffs, first, terms[rows], dfs[rows])
+    def scan(self, tiles: Tiles, penalty: float) -> None:
+        _scan(*tiles, penalty, -1 if self.size is None else self.size)
+
+    def scan_rows(self, centres: Array, anchors: Array, variances: Array, noise: Array, penalty: float) -> Draws:
+        count, draws, dimension = noise.shape
+        if self.size is None:
+            cutoffs = np.full(count * draws, penalty)
+        else:
+            cutoffs = largest_left_out((centres[:, None] + noise).reshape(-1, dimension), self.size)
+        terms, dfs = _scan_rows(np.ascontiguousarray(centres), anchors, variances, noise, cutoffs, self.size or 0)
         return Draws(dfs, terms, dfs)
 
 
@@ -117,80 +101,72 @@ def mask(y: Array, marks: Array) -> tuple[Array, Array]:
 
 
 @inline
-def _tally(y: Lanes, normal: Lanes, scale: float, cutoff: Lanes, anchor: Lanes, term: Lanes, df: Lanes) -> Lanes:
-    """Add one coordinate to the edf term, less its control variate, and to the df."""
-    mark = select(y * y > cutoff, 1.0, 0.0)
-    return fma(mark - anchor, fma(y, normal * (1 / scale), -1.0), term), df + mark
+def _term(y: Lanes, error: Lanes, precision: Lanes) -> Lanes:
+    """What keeping a coordinate adds to the edf term."""
+    return fma(y * error, precision, -1.0)
+
+
+@inline
+def _cutoff(centres: Array, noise: Array, tile: int, step: int, size: int, leaders: Array) -> Lanes:
+    """The (size + 1)th largest square, which is minus the (d − size)th largest of their negatives."""
+    dimension = noise.shape[2]
+    sign, places = (1.0, size + 1) if 2 * size < dimension else (-1.0, dimension - size)
+    for place in range(places):
+        store(leaders, place * WIDTH, splat(-np.inf))
+    for j in range(dimension):
+        y, _ = drawn(centres, noise, tile, step, j)
+        value = y * y * sign
+        for place in range(min(j + 1, places)):
+            leader = load(leaders, place * WIDTH)
+            store(leaders, place * WIDTH, maximum(leader, value))
+            value = minimum(leader, value)
+    return load(leaders, (places - 1) * WIDTH) * sign if places else splat(-1.0)
 
 
 @kernel
-def _across_draws(
-    centres: Array,
-    anchors: Array,
-    normals: Array,
-    scale: float,
-    penalty: float,
-    size: int,
-    first: int,
-    terms: Array,
-    dfs: Array,
+def _scan(
+    centres: Array, anchors: Array, variances: Array, noise: Array, found: Array, penalty: float, size: int
 ) -> None:
     """A negative ``size`` means that the penalty is the cutoff."""
-    count, groups, dimension, _ = normals.shape
-    draws = terms.shape[1]
-    # The cutoff is the (size + 1)th largest square, or minus the (dimension − size)th largest of their negatives.
-    sign, places = (1.0, size + 1) if 2 * size < dimension else (-1.0, dimension - size)
-    leaders = np.empty((max(places, 1), WIDTH))
-    for row in range(count):
-        for group in range(groups):
-            start = (row * groups + group) * dimension * WIDTH
-            cutoff = splat(penalty if size < 0 else -1.0)
-            if places > 0:
-                for place in range(places):
-                    store(leaders, place * WIDTH, splat(-np.inf))
-                for j in range(dimension):
-                    y = fma(load(normals, start + j * WIDTH), scale, centres[row, j])
-                    value = y * y * sign
-                    for place in range(min(j + 1, places)):
-                        leader = load(leaders, place * WIDTH)
-                        store(leaders, place * WIDTH, maximum(leader, value))
-                        value = minimum(leader, value)
-                cutoff = load(leaders, (places - 1) * WIDTH) * sign
-            term, df = splat(0.0), splat(0.0)
+    tiles, steps, dimension, _ = noise.shape
+    leaders = np.empty((max(size, 0) + 1, WIDTH))
+    for tile in range(tiles):
+        precision = 1.0 / load(variances, tile * WIDTH)
+        for step in range(steps):
+            cutoff = splat(penalty) if size < 0 else _cutoff(centres, noise, tile, step, size, leaders)
+            term = df = splat(0.0)
             for j in range(dimension):
-                normal = load(normals, start + j * WIDTH)
-                term, df = _tally(fma(normal, scale, centres[row, j]), normal, scale, cutoff, anchors[row, j], term, df)
-            at = first + group * WIDTH
-            store_first(terms, row * draws + at, draws - at, term)
-            store_first(dfs, row * draws + at, draws - at, df)
+                y, error = drawn(centres, noise, tile, step, j)
+                mark, anchor = select(y * y > cutoff, 1.0, 0.0), load(anchors, (tile * dimension + j) * WIDTH)
+                term, df = fma(mark - anchor, _term(y, error, precision), term), df + mark
+            for j in range(dimension if any_lane(df < size) else 0):  # Resampled residuals can tie at the cutoff.
+                y, error = drawn(centres, noise, tile, step, j)
+                tied = (y * y == cutoff) & (df < size)
+                term, df = select(tied, term + _term(y, error, precision), term), select(tied, df + 1.0, df)
+            report(found, tile, step, df, term, df)
 
 
 @kernel
-def _draws(centres: Array, normals: Array, scale: float) -> Array:
-    count, draws, size, _ = normals.shape
-    out = np.empty((count * draws, size))
-    for centre in range(count):
-        for row in range(centre * draws, (centre + 1) * draws):
-            for at in range(0, size, WIDTH):
-                left = size - at
-                y = fma(
-                    load_first(normals, row * size + at, left), scale, load_first(centres, centre * size + at, left)
-                )
-                store_first(out, row * size + at, left, y)
-    return out
-
-
-@kernel
-def _along_rows(
-    centres: Array, anchors: Array, normals: Array, scale: float, cutoffs: Array, first: int, terms: Array, dfs: Array
-) -> None:
-    count, draws, size, _ = normals.shape
+def _scan_rows(
+    centres: Array, anchors: Array, variances: Array, noise: Array, cutoffs: Array, least: int
+) -> tuple[Array, Array]:
+    """The edf term and df of each draw, which keeps what ``_above`` would mark."""
+    count, draws, size = noise.shape
+    terms, dfs = np.empty((count, draws)), np.empty((count, draws))
     for row in range(count):
+        precision = 1 / variances[row]
         for draw in range(draws):
-            term, df, cutoff = splat(0.0), splat(0.0), maximum(cutoffs[row, draw], 0.0)  # Idle lanes hold 0.
+            sums, marks, cutoff = splat(0.0), splat(0.0), maximum(cutoffs[row * draws + draw], 0.0)  # Idle lanes are 0.
             for at in range(0, size, WIDTH):
                 left = size - at
-                normal = load_first(normals, (row * draws + draw) * size + at, left)
-                y = fma(normal, scale, load_first(centres, row * size + at, left))
-                term, df = _tally(y, normal, scale, cutoff, load_first(anchors, row * size + at, left), term, df)
-            terms[row, first + draw], dfs[row, first + draw] = total(term), total(df)
+                errors = load_first(noise, (row * draws + draw) * size + at, left)
+                values = load_first(centres, row * size + at, left) + errors
+                mark, anchor = select(values * values > cutoff, 1.0, 0.0), load_first(anchors, row * size + at, left)
+                sums, marks = fma(mark - anchor, _term(values, errors, precision), sums), marks + mark
+            term, df = total(sums), total(marks)
+            for i in range(size if df < least else 0):
+                y = centres[row, i] + noise[row, draw, i]
+                if df < least and y * y == cutoff:
+                    term, df = term + _term(y, noise[row, draw, i], precision), df + 1
+            terms[row, draw], dfs[row, draw] = term, df
+    return terms, dfs

@@ -1,18 +1,14 @@
 """What a search among subsets provides, and the family that is built on one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from sure_dist.families.base import Draws, Family, Fit
+from sure_dist.families.base import Draws, Family, Fit, Tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH
-from sure_dist.numerics.sampling import GAUSSIAN, Noise
-
-_CACHED_VALUES = 2**16  # Normals drawn at once. It also cuts them into streams, so changing it changes results.
+from sure_dist.numerics.sampling import Noise
 
 
 class Search(ABC):
@@ -37,6 +33,16 @@ class Search(ABC):
     def members(self, choice: Any) -> Flags:
         """The columns of each chosen model, choices × p."""
 
+    def can_scan(self, centres: Array) -> Flags:
+        """For which centres ``scan`` is available."""
+        return np.zeros(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles, penalty: float) -> None:
+        raise NotImplementedError
+
+    def scan_rows(self, centres: Array, anchors: Any, variances: Array, noise: Array, penalty: float) -> Draws | None:
+        return None
+
     def can_draw(self, centres: Array) -> Flags:
         """For which centres ``draw`` is available."""
         return np.zeros(len(centres), dtype=bool)
@@ -51,7 +57,7 @@ class Search(ABC):
         replications: Integers,
         draws: int,
     ) -> Draws:
-        """Choose for Gaussian draws about each centre without forming the estimates."""
+        """Choose for Gaussian draws of only the coordinates that bear on the choice."""
         raise NotImplementedError
 
 
@@ -101,21 +107,11 @@ class SearchedFamily(Family):
         anchors = self.anchor(centres, np.full(len(centres), variance))
         return self.search.draw(centres, anchors, self.penalty, variance, key, replications, draws)
 
+    def can_scan(self, centres: Array) -> Flags:
+        return self.search.can_scan(centres)
 
-def normal_chunks(
-    key: Key, replications: Integers, draws: int, size: int, together: int = WIDTH
-) -> Iterator[tuple[slice, int, Array]]:
-    """Standard normals for ``draws`` draws of ``size`` coordinates about each centre, a cache-full at a time.
+    def scan(self, tiles: Tiles) -> None:
+        self.search.scan(tiles, self.penalty)
 
-    Yields which centres, the first draw, and an array of centres × groups × size × ``together`` draws. The last group
-    may reach past ``draws``.
-    """
-    groups, values = -(-draws // together), max(size, 1) * together
-    step = min(groups, max(1, _CACHED_VALUES // values))
-    height = max(1, _CACHED_VALUES // (step * values))
-    for top in range(0, len(replications), height):
-        rows = slice(top, top + height)
-        for part, first in enumerate(range(0, groups, step)):
-            count = min(step, groups - first)
-            normals = GAUSSIAN.draw(key, replications[rows], count * size * together, part)
-            yield rows, first * together, normals.reshape(len(normals), count, size, together)
+    def scan_rows(self, centres: Array, anchors: Any, variances: Array, noise: Array) -> Draws | None:
+        return self.search.scan_rows(centres, anchors, variances, noise, self.penalty)

@@ -4,17 +4,21 @@ A node adds one column to the model of its parent, and so one Gram–Schmidt dir
 follows from ⟨column, y⟩ and its ancestors' coordinates by forward substitution, at a cost that does not grow with d.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sure_dist.families.subsets.spans import aligned, dot, extend, project
+from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, minimum, select, splat, store, store_first
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, minimum, select, splat, store
 
 _DEEP = 12  # From this depth, it pays to start on four nodes of a chain at once.
 _TIE = 1e-9  # The last model pays this much more than the first, so that rounding does not decide between equals.
+
+Fields: TypeAlias = tuple[Any, ...]
+"""A tree as a plain tuple. numba is slow to take a named one from Python."""
 
 
 class Tree(NamedTuple):
@@ -113,12 +117,12 @@ def _weigh_four(factors: Array, starts: tuple[int, ...], vectors: Array, count: 
 
 
 @inline
-def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work: Array, found: Array) -> None:
+def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lanes, work: Array, found: Array) -> None:
     """Try every model on the ``WIDTH`` data sets in ``data``, at the penalties in ``found[0]``.
 
     The next rows of ``found`` get the position of the best model, its rank, and its ⟨Py, y − centre⟩ less that of the
-    node ``anchor``. ``shifts`` (``WIDTH`` centres for each node) holds the coordinates of the centres. With no
-    ``centre``, that is -1, it is filled in from ``data``. Orthogonal columns need just a row for each column.
+    model at the position ``anchor``. ``shifts`` holds the coordinates of the centres at each node, and is filled in if
+    the data ``are_centres``. Orthogonal columns need just a row for each column.
     """
     columns, depths, ends, starts, links = tree.columns, tree.depths, tree.ends, tree.starts, tree.links
     weights, ranks, tie, penalty = tree.weights, tree.ranks, _TIE / len(columns), load(found, 0)
@@ -140,7 +144,7 @@ def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work
         if above != depths[node - np.uint64(1)]:
             gain, cross = load(work, gains + above * WIDTH), load(work, crosses + above * WIDTH)
         if len(links):
-            start, slot = starts[node], np.uint64(node)
+            start, slot = starts[node], np.int64(node)
             coordinate = load(work, products + columns[node] * WIDTH) * links[np.uint64(start + above)]
             if above >= _DEEP and not begun:
                 at = np.int64(node)
@@ -155,12 +159,12 @@ def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work
                 coordinate = _weigh(links, start, work, 0, above, coordinate)
             store(work, above * WIDTH, coordinate)
         else:
-            coordinate, slot = load(data, columns[node] * WIDTH), np.uint64(columns[node])
+            coordinate, slot = load(data, columns[node] * WIDTH), columns[node]
         gain = fma(coordinate, coordinate, gain)
-        if centre >= 0:
-            cross = fma(coordinate, coordinate - shifts[slot, np.uint64(centre)], cross)
+        if are_centres:
+            store(shifts, slot * WIDTH, coordinate)
         else:
-            store(shifts, np.int64(slot) * WIDTH, coordinate)
+            cross = fma(coordinate, coordinate - load(shifts, slot * WIDTH), cross)
         if tree.forks[node]:
             store(work, gains + (above + 1) * WIDTH, gain)
             store(work, crosses + (above + 1) * WIDTH, cross)
@@ -170,8 +174,7 @@ def _scan(tree: Tree, data: Array, shifts: Array, centre: int, anchor: int, work
             better = cost < least
             best, best_rank = select(better, position, best), select(better, ranks[node], best_rank)
             least, best_cross = minimum(cost, least), select(better, cross, best_cross)
-            if np.int64(node) == anchor:
-                anchor_cross = cross
+            anchor_cross = select(anchor == position, cross, anchor_cross)
     store(found, WIDTH, best)
     store(found, 2 * WIDTH, best_rank)
     store(found, 3 * WIDTH, best_cross - anchor_cross)
@@ -184,68 +187,65 @@ def _workspace(tree: Tree, size: int) -> tuple[Array, Array, Array, Array]:
         aligned(len(tree.columns) if len(tree.unit) else size, WIDTH),
         max(size, len(tree.unit) // max(size, 1)),
     )
-    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(4, WIDTH)
-
-
-@inline
-def _transpose(rows: Array, top: int, data: Array) -> None:
-    for i in range(min(WIDTH, len(rows) - top)):
-        for j in range(rows.shape[1]):
-            data[j, i] = rows[np.uint64(top + i), j]
+    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(5, WIDTH)
 
 
 @kernel
-def choose_in_tree(tree: Tree, y: Array, penalties: Array) -> Integers:
+def choose_in_tree(fields: Fields, y: Array, penalties: Array) -> Integers:
     """The position of the best model for each row of ``y``, which holds only the coordinates that the tree uses."""
+    tree = Tree(*fields)
     count, size = y.shape
     data, shifts, work, found = _workspace(tree, size)
     positions = np.empty(count, np.int64)
     for top in range(0, count, WIDTH):
-        _transpose(y, top, data)
+        for i in range(min(WIDTH, count - top)):
+            for j in range(size):
+                data[j, i] = y[np.uint64(top + i), j]
         store(found, 0, load_first(penalties, top, count - top))
-        _scan(tree, data, shifts, -1, 0, work, found)
+        _scan(tree, data, shifts, True, splat(-1.0), work, found)
         for i in range(min(WIDTH, count - top)):
             positions[top + i] = np.int64(found[1, i])
     return positions
 
 
 @kernel
-def draw_in_tree(
-    tree: Tree,
+def scan_tree(
     centres: Array,
-    anchors: Integers,
-    normals: Array,
-    scale: float,
+    anchors: Array,
+    variances: Array,
+    noise: Array,
+    out: Array,
+    fields: Fields,
+    places: Integers,
+    labels: Array,
+    ranks: Array,
     penalty: float,
-    first: int,
-    out: tuple[Array, Array, Array],
 ) -> None:
-    """Fill in the position from 1, the edf term and the rank of each draw. ``anchors`` are nodes."""
-    count, groups, size, _ = normals.shape
-    data, shifts, work, found = _workspace(tree, size)
-    draws = out[0].shape[1]
+    """The tree's coordinates are at ``places`` in the tiles. ``labels`` and ``ranks`` go by position in the list."""
+    tree = Tree(*fields)
+    data, shifts, work, found = _workspace(tree, len(places))
     store(found, 0, splat(penalty))
-    for row in range(count):
-        if row % WIDTH == 0:
-            _transpose(centres, row, data if len(tree.unit) else shifts)
-            if len(tree.unit):
-                _scan(tree, data, shifts, -1, 0, work, found)
-        for group in range(groups):
-            for j in range(size):
-                normal = load(normals, ((row * groups + group) * size + j) * WIDTH)
-                store(data, j * WIDTH, fma(normal, scale, centres[row, j]))
-            _scan(tree, data, shifts, row % WIDTH, anchors[row], work, found)
-            at, rank = first + group * WIDTH, load(found, 2 * WIDTH)
-            term = fma(load(found, 3 * WIDTH), 1 / (scale * scale), tree.ranks[anchors[row]] - rank)
-            store_first(out[0], row * draws + at, draws - at, load(found, WIDTH) + 1.0)
-            store_first(out[1], row * draws + at, draws - at, term)
-            store_first(out[2], row * draws + at, draws - at, rank)
+    for tile in range(len(noise)):
+        for slot in range(WIDTH):
+            found[4, slot] = ranks[np.uint64(anchors[tile, 0, slot])]
+        anchor, precision = load(anchors, tile * WIDTH), 1.0 / load(variances, tile * WIDTH)
+        for step in range(-1, noise.shape[1]):  # The centres go first.
+            for j in range(len(places)):
+                centre = load(centres, (tile * centres.shape[1] + places[j]) * WIDTH)
+                store(data, j * WIDTH, centre if step < 0 else drawn(centres, noise, tile, step, places[j])[0])
+            _scan(tree, data, shifts, step < 0, anchor, work, found)
+            if step >= 0:
+                rank = load(found, 2 * WIDTH)
+                term = fma(load(found, 3 * WIDTH), precision, load(found, 4 * WIDTH) - rank)
+                report(out, tile, step, rank, term, rank)
+                for slot in range(WIDTH):
+                    out[tile, step, 0, slot] = labels[np.uint64(np.int64(found[1, slot]))]
 
 
 @kernel
-def project_in_tree(tree: Tree, y: Array, nodes: Integers) -> Array:
+def project_in_tree(fields: Fields, y: Array, nodes: Integers) -> Array:
     """Project ``y`` (nodes × draws × the tree's coordinates) on the model that ends at each node."""
-    _, draws, size = y.shape
+    tree, (_, draws, size) = Tree(*fields), y.shape
     deepest = tree.depths.max()
     out, path, weights = np.zeros(y.shape), np.empty(deepest, np.int64), np.empty(deepest)
     for index in range(len(nodes)):
