@@ -14,6 +14,7 @@ from sure_dist.theory.chi_square import density, distribution
 from sure_dist.theory.means import Means
 
 MAX_MODELS = 2001
+_PAIRS_AT_ONCE = 2**14  # Keeps the temporaries in the processor's cache.
 _LAST_TERM = 300  # Under the null the terms fall like (2/e)^(k/2), so later ones are lost in rounding.
 
 
@@ -72,10 +73,7 @@ def nested_window_bound(means: ArrayLike) -> float:
     runs is too short, and can give 0 where edf is not.
     """
     means = vector("means", means)
-    smaller, larger, jumps = _jumps(_blocks(means, np.arange(len(means) + 1)), np.arange(len(means) + 1))
-    largest = np.zeros(len(means) + 1)
-    np.maximum.at(largest, larger - smaller, jumps)
-    return float(largest @ np.arange(1, len(means) + 2))
+    return Pairs(means**2, np.arange(len(means) + 1)).window_bound()
 
 
 def nested_pair_bound(means: ArrayLike, sizes: ArrayLike | None = None) -> float:
@@ -89,30 +87,42 @@ def nested_pair_bound(means: ArrayLike, sizes: ArrayLike | None = None) -> float
     ranks = np.unique(given).astype(int)
     if len(ranks) == 1:
         return 0.0
-    energies = _blocks(means, ranks)
-    below, above = (ranks[1:] - ranks[0]).astype(float), (ranks[-1] - ranks[:-1]).astype(float)
-    beats_smallest = np.append(1.0, 1 - distribution(2 * below, below, np.cumsum(energies)))
-    beats_largest = np.append(distribution(2 * above, above, np.cumsum(energies[::-1])[::-1]), 1.0)
-    smaller, larger, jumps = _jumps(energies, ranks)
-    return float((beats_smallest[smaller] * beats_largest[larger]) @ jumps)
+    return Pairs(np.add.reduceat(means[: ranks[-1]] ** 2, ranks[:-1]), ranks).pair_bound()
 
 
-def _blocks(means: Array, ranks: Integers) -> Array:
-    """The sum of the squared means that each model adds to the one before."""
-    if len(ranks) > MAX_MODELS:
-        raise InputError(
-            f"These bounds add over all pairs of models, and {len(ranks):,} models is past the limit of "
-            f"{MAX_MODELS:,}. Without a signal, nested_null_bound takes any number."
-        )
-    return np.add.reduceat(means[: ranks[-1]] ** 2, ranks[:-1])
+class Pairs:
+    """Every pair of nested models of increasing ``ranks``, and in ``jumps`` the edf of that pair alone.
 
+    ``energies`` holds the sum of the squared means that each model adds to the one before.
+    """
 
-def _jumps(energies: Array, ranks: Integers) -> tuple[Integers, Integers, Array]:
-    """The positions of the two models of each pair, and the edf of that pair alone."""
-    smaller, last = np.triu_indices(len(energies))
-    # Each run is summed from its own start, so that one huge mean does not swallow the small ones after it.
-    runs = np.cumsum(np.triu(np.broadcast_to(energies, (len(energies),) * 2)), axis=1)
-    return smaller, last + 1, _jump((ranks[last + 1] - ranks[smaller]).astype(float), runs[smaller, last])
+    def __init__(self, energies: Array, ranks: Integers) -> None:
+        if len(ranks) > MAX_MODELS:
+            raise InputError(
+                f"These bounds add over all pairs of models, and {len(ranks):,} models is past the limit of "
+                f"{MAX_MODELS:,}. Without a signal, nested_null_bound takes any number."
+            )
+        self._energies, self._ranks = energies, ranks
+        self._smaller, self._larger = np.triu_indices(len(ranks), 1)
+        # Each run is summed from its own start, so that one huge mean does not swallow the small ones after it.
+        runs = np.concatenate([np.cumsum(energies[start:]) for start in range(len(energies))])
+        gaps = (ranks[self._larger] - ranks[self._smaller]).astype(float)
+        parts = [slice(at, at + _PAIRS_AT_ONCE) for at in range(0, len(runs), _PAIRS_AT_ONCE)]
+        self.jumps = np.concatenate([_jump(gaps[part], runs[part]) for part in parts])
+
+    def window_bound(self) -> float:
+        """Equation 61. Each model must be one larger than the one before."""
+        largest = np.zeros(len(self._ranks))
+        np.maximum.at(largest, self._larger - self._smaller, self.jumps)
+        return float(largest @ np.arange(1, len(largest) + 1))
+
+    def pair_bound(self) -> float:
+        """Equation 63."""
+        energies, ranks = self._energies, self._ranks
+        below, above = (ranks[1:] - ranks[0]).astype(float), (ranks[-1] - ranks[:-1]).astype(float)
+        beats_smallest = np.append(1.0, 1 - distribution(2 * below, below, np.cumsum(energies)))
+        beats_largest = np.append(distribution(2 * above, above, np.cumsum(energies[::-1])[::-1]), 1.0)
+        return float((beats_smallest[self._smaller] * beats_largest[self._larger]) @ self.jumps)
 
 
 def _jump(gap: Array, energy: Array) -> Array:

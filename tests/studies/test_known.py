@@ -7,7 +7,7 @@ import pytest
 
 from sure_dist.errors import ParameterError
 from sure_dist.studies.excess_optimism.schema import VARIABLES
-from sure_dist.theory import two_models_edf
+from sure_dist.theory import nested_pair_bound, nested_window_bound, two_models_edf
 from tests.simulate import simulate, theory
 
 METHODS = [
@@ -32,11 +32,13 @@ DATA = [
     {"n": 6, "signal": "strong_sparsity", "sigma": 0.2},
     {"n": 80, "signal": "weak_sparsity", "sigma": 2},
     {"n": 5, "signal": "constant", "amplitude": 1e4},
+    {"n": 4, "signal": "constant", "amplitude": 1e-12},
     {"n": 7, "signal": "weak_sparsity", "sigma_ratio": 5},
     {"n": 7, "signal": "weak_sparsity", "noise": "laplace", "sigma": 1.5},
     {"n": 5, "signal": "zero", "noise": "laplace"},
     {"n": 12, "p": 4, "design": "orthogonal", "signal": "weak_sparsity", "amplitude": 2, "condition": 3},
     {"n": 9, "p": 5, "design": "orthogonal", "signal": "constant", "noise": "student_t", "noise_df": 9, "sigma": 3},
+    {"n": 30, "p": 8, "design": "orthogonal", "signal": "strong_sparsity", "noise": "laplace"},
     {"n": 15, "p": 5, "design": "gaussian", "signal": "zero", "correlation": 0.7, "sigma": 0.5},
     {"n": 15, "p": 4, "design": "gaussian", "signal": "weak_sparsity", "correlation": -0.5, "sigma_ratio": 0.3},
     {"n": 3, "p": 6, "design": "gaussian", "signal": "strong_sparsity"},
@@ -47,6 +49,7 @@ DATA = [
         for y in ("mean.npy", "outside.npy")
     ),
     {"design_file": "deficient.npy", "signal_file": "mean.npy", "noise": "laplace"},
+    {"design_file": "axes.npy", "signal": "strong_sparsity", "noise": "laplace"},
 ]
 
 
@@ -106,6 +109,18 @@ def test_other_noise_leaves_only_what_needs_no_normality(method):
         assert set(known.bound) <= (pointwise if linear else set())
 
 
+@pytest.mark.parametrize("family", ["soft_threshold", "garrote"])
+def test_the_oracle_threshold_has_no_exact_risk_where_columns_mix_other_noise(family, folder):
+    def is_known(**data):
+        return "loss_oracle" in theory(family=family, folder=folder, **data).exact
+
+    mixing = {"n": 30, "p": 8, "design": "orthogonal"}
+    assert not is_known(**mixing, signal="strong_sparsity", noise="laplace")
+    assert is_known(**mixing, signal="strong_sparsity")
+    assert is_known(**mixing, signal="zero", noise="laplace")
+    assert is_known(design_file="axes.npy", signal="strong_sparsity", noise="laplace")
+
+
 def test_search_bounds_need_models_that_fit_the_mean_alike():
     given = {"n": 20, "p": 5, "design": "gaussian"}
     for method in ({"family": "best_subset"}, {"family": "best_subset", "size": 2}, SUBSETS[-1]):
@@ -127,6 +142,13 @@ def test_nested_models_have_exact_values_without_signal_and_bounds_with_it():
     assert null.exact["edf"] < null.bound["edf"] < 10
     sparse = theory(family="nested_subsets", n=20, signal="strong_sparsity")
     assert "edf" in sparse.bound.keys() - sparse.exact.keys()
+
+
+def test_long_chains_get_the_lesser_of_the_two_bounds():
+    means = 4 / np.sqrt(np.arange(1, 301))
+    least = min(nested_pair_bound(means), nested_window_bound(means))
+    assert theory(family="nested_subsets", n=300, signal="weak_sparsity").bound["edf"] == pytest.approx(least)
+    assert "edf" not in theory(family="nested_subsets", n=2001, signal="weak_sparsity").bound
 
 
 def test_a_huge_mean_does_not_hide_a_small_one(tmp_path):

@@ -9,11 +9,11 @@ import numpy as np
 from sure_dist import theory
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.studies.excess_optimism.facts import Facts, Setting, projections
+from sure_dist.theory.nested import MAX_MODELS, Pairs
 
 if TYPE_CHECKING:
     from sure_dist.families.subsets import BestSubset, Subsets
 
-MAX_PAIRED_MODELS = 101  # The bounds for any θ₀ add over all pairs of nested models, which soon outlasts a simulation.
 _NO_SIGNAL = 1e-20  # A squared length, in units of σ², that is put down to rounding.
 _VALUES_AT_ONCE = 2**18
 
@@ -53,7 +53,7 @@ def nested_subsets(setting: Setting) -> Facts:
     _chain(setting, found, np.arange(family.dimension + 1), setting.centre**2)
     if "df_naive" in found.exact and family.dimension == setting.model.p:
         found.exact["tuning"] = found.exact["df_naive"]
-        if setting.model.coefficients is not None:
+        if (coefficients := setting.model.coefficients) is not None and not coefficients.any():
             found.exact |= {"true_positives": 0.0, "false_positives": found.exact["df_naive"]}
     return found
 
@@ -96,19 +96,17 @@ def _chain(setting: Setting, found: Facts, ranks: Integers, energies: Array) -> 
     if not setting.model.noise.gaussian:
         return
 
-    sizes, means = ranks - base, np.zeros(span)
-    means[sizes[:-1]] = np.sqrt(energies)
     every_size = len(ranks) == span + 1
     if every_size and energies.sum() <= _NO_SIGNAL:
         null, rest = theory.nested_null_means(span), setting.family.dimension - base - span
         shifted = {"df_naive": null.df_naive + base, "train_error": null.train_error + rest + bias}
         found.add(null._replace(oracle_risk=bias + base, **shifted))
         found.bound["edf"] = theory.nested_null_bound(span)
-    elif len(ranks) <= MAX_PAIRED_MODELS:
-        by_windows = theory.nested_window_bound(means) if every_size else math.inf
-        found.bound["edf"] = min(theory.nested_pair_bound(means, sizes), by_windows)
-    if len(ranks) == 2:
-        found.exact["edf"] = theory.two_models_edf(means)
+    elif len(ranks) <= MAX_MODELS:
+        pairs = Pairs(energies, ranks)
+        found.bound["edf"] = min(pairs.pair_bound(), pairs.window_bound() if every_size else math.inf)
+        if len(ranks) == 2:
+            found.exact["edf"] = pairs.jumps[0]
 
 
 def _untuned(setting: Setting, found: Facts, rank: int, bias: float) -> Facts:
