@@ -11,7 +11,8 @@ from sure_dist.families.design import Design
 from sure_dist.families.rules import adaptive_soft, hard, soft
 from sure_dist.numerics.arrays import Array, Flags
 from sure_dist.numerics.jit import kernel
-from sure_dist.theory.thresholding.setting import RULES, numbers, positive, residual_degrees
+from sure_dist.theory.arguments import numbers
+from sure_dist.theory.thresholding.setting import RULES, positive, residual_degrees
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class LeastSquaresMap:
                 f"{design.p - design.rank} of the columns that are zero or depend on others ({listed})."
             )
         self._basis, self._inverse = design.basis, np.linalg.inv(unit_columns) / lengths[:, None]
-        self.xi = math.sqrt(design.n) * np.linalg.norm(self._inverse, axis=1)
+        self.xi = math.sqrt(design.n) * _lengths(self._inverse)
 
     def __call__(self, y: Array) -> tuple[Array, Array]:
         """The coefficients and the residuals."""
@@ -81,7 +82,7 @@ def fit_thresholded(
     sigmas = {} if sigma is None else {"known": float(positive("sigma", sigma))}
     if k < n or sigma is None:
         residual_degrees("unknown", n, k)
-        sigmas["unknown"] = float(np.linalg.norm(residuals)) / math.sqrt(n - k)
+        sigmas["unknown"] = float(_lengths(residuals)) / math.sqrt(n - k)
 
     def fit(rule: str, sigma: float) -> ThresholdedFit:
         thresholds = sigma * solve.xi * eta
@@ -89,6 +90,11 @@ def fit_thresholded(
         return ThresholdedFit(coefficients, thresholds, coefficients == 0, least_squares.copy(), solve.xi.copy(), sigma)
 
     return {(rule, variance): fit(rule, value) for variance, value in sigmas.items() for rule in RULES}
+
+
+def _lengths(rows: Array) -> Array:
+    """Euclidean lengths, without the squares that would overflow or vanish in extreme units."""
+    return np.hypot.reduce(rows, axis=-1, initial=0.0)
 
 
 def apply_rule(rule: str, values: Array, thresholds: Array) -> Array:

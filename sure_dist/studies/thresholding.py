@@ -19,13 +19,14 @@ from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import normal_and_chi_square
 from sure_dist.studies.base import Block, Simulation, Study, Theory
 from sure_dist.studies.parameters import TEXT, Cell, Parameter, number, one_of, whole
-from sure_dist.theory.thresholding.setting import MAX_N, RULES, VARIANCES, Setting
+from sure_dist.theory.arguments import MAX_COUNT
+from sure_dist.theory.thresholding.setting import RULES, VARIANCES, Setting
 
 PARAMETERS = {
     "rule": Parameter(one_of(RULES, "rule"), "hard, soft or adaptive_soft", data=False),
     "variance": Parameter(one_of(VARIANCES, "variance"), "known: the threshold is σξη; unknown: it is σ̂ξη", data=False),
-    "n": Parameter(whole(1, MAX_N), "observations; a design_file can supply it", None),
-    "k": Parameter(whole(1, MAX_N), "regressors, needed for unknown variance; a design_file can supply it", None),
+    "n": Parameter(whole(1, MAX_COUNT), "observations; a design_file can supply it", None),
+    "k": Parameter(whole(1, MAX_COUNT), "regressors, needed for unknown variance; a design_file can supply it", None),
     "theta": Parameter(number(), "the true coefficient"),
     "sigma": Parameter(number(gt=0), "the standard deviation of the noise", 1.0),
     "xi": Parameter(number(gt=0), "√(n·[(X'X)⁻¹]_ii), so least squares has the standard error σξ/√n", 1.0),

@@ -14,6 +14,7 @@ from scipy import special
 from sure_dist.numerics.arrays import Array
 from sure_dist.theory import arguments
 from sure_dist.theory.means import Means
+from sure_dist.theory.normal import normal_density
 
 
 def keep_probability(means: ArrayLike, penalty: float = 2.0) -> Array:
@@ -32,7 +33,7 @@ def hard_threshold_means(means: ArrayLike, penalty: float = 2.0) -> Means:
     tail, far_tail = special.ndtr(-np.abs(upper)), special.ndtr(-lower)
     kept = np.where(upper > 0, tail, 1 - tail) + far_tail
     dropped = np.where(upper > 0, 1 - tail, tail) - far_tail
-    near, far = _normal_density(upper), _normal_density(lower)
+    near, far = normal_density(upper), normal_density(lower)
     bias, edge = m * m * dropped, upper * near + lower * far
     oracle = np.minimum(m * m, 1)
     return Means(
@@ -56,7 +57,7 @@ def search_bound(ranks: ArrayLike) -> float:
     It holds only where every model has the same projection of θ₀. Otherwise edf has a term that the paper drops, and
     no bound in terms of the ranks exists: for two models of one variable each, edf grows in step with θ₀.
     """
-    ranks, counts = np.unique(arguments.vector("ranks", ranks, 0, 1e15, whole=True), return_counts=True)
+    ranks, counts = np.unique(arguments.vector("ranks", ranks, 0, arguments.MAX_COUNT, whole=True), return_counts=True)
     if counts.sum() == 1:
         return 0.0
     return _least_over_delta(lambda rate: np.logaddexp.reduce(np.log(counts) + rate[:, None] * ranks, axis=1))
@@ -88,7 +89,7 @@ def _worst_coordinate(threshold: float) -> float:
     """The peak lies within 1 of the threshold, so it is sought by its distance from there."""
 
     def negative_edf(gap: Array) -> Array:
-        return -threshold * (_normal_density(gap) + _normal_density(2 * threshold - gap))
+        return -threshold * (normal_density(gap) + normal_density(2 * threshold - gap))
 
     return -_least(negative_edf, 0.0, min(threshold, 1.0))
 
@@ -112,7 +113,3 @@ def _least(function: Callable[[Array], Array], low: float, high: float) -> float
         best = int(values.argmin())
         low, high = points[max(best - 1, 0)], points[min(best + 1, len(grid) - 1)]
     return float(values[best])
-
-
-def _normal_density(x: Array) -> Array:
-    return np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)

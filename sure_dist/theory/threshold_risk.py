@@ -9,6 +9,7 @@ from scipy import special
 
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.sampling import GAUSSIAN, Noise
+from sure_dist.theory.normal import normal_density
 
 Rule: TypeAlias = Literal["hard", "soft", "adaptive_soft"]
 
@@ -143,7 +144,7 @@ def _tanh_sinh(step: float) -> tuple[Array, Array]:
 
 def _density(z: Array, noise: Noise) -> Array:
     if noise.name == "gaussian":
-        return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+        return normal_density(z)
     if noise.name == "laplace":
         return np.exp(-_ROOT_2 * np.abs(z)) / _ROOT_2
     degrees = noise.degrees

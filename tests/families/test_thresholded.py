@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, stats
 
@@ -101,6 +102,21 @@ def test_the_units_of_the_columns_do_not_matter():
         np.testing.assert_allclose(rescaled[name].coefficients * units, fit.coefficients)
 
 
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e-200), (1e-200, 1e-90), (1e90, 1e-90)])
+def test_extreme_units_neither_overflow_nor_lose_the_residual(x_unit, y_unit):
+    x, y = correlated_problem()
+    rescaled = fit_thresholded(x * x_unit, y * y_unit, eta=ETA)
+    for name, fit in fit_thresholded(x, y, eta=ETA).items():
+        np.testing.assert_allclose(rescaled[name].coefficients * (x_unit / y_unit), fit.coefficients)
+
+
+def test_a_table_with_a_dummy_column_is_read_as_numbers():
+    x, y = correlated_problem()
+    table = pd.DataFrame({"dose": x[:, 0], "treated": x[:, 1] > 0})
+    found, wanted = (fit_thresholded(each, y, eta=0.1)["soft", "unknown"] for each in (table, table.astype(float)))
+    np.testing.assert_array_equal(found.coefficients, wanted.coefficients)
+
+
 def test_a_square_design_needs_sigma():
     fits = fit_thresholded(2 * np.eye(4), [6, 1, -4, 0], eta=1, sigma=1)
     assert set(fits) == {(rule, "known") for rule in RULES}
@@ -118,10 +134,11 @@ def test_a_square_design_needs_sigma():
         (lambda x, y: {"x": 0 * x}, "rank-deficient"),
         (lambda x, y: {"x": x[:, 0]}, "x has shape"),
         (lambda x, y: {"y": y[1:]}, "y has shape"),
-        (lambda x, y: {"y": np.append(y[1:], np.nan)}, "y must not be missing"),
-        (lambda x, y: {"eta": 0}, "eta must be positive"),
+        (lambda x, y: {"y": np.append(y[1:], np.nan)}, "y must be a number .* not nan"),
+        (lambda x, y: {"y": 1e200 * y}, "y must be a number from"),
+        (lambda x, y: {"eta": 0}, "eta must be a positive"),
         (lambda x, y: {"eta": [1, 2]}, "eta has shape"),
-        (lambda x, y: {"sigma": -1}, "sigma must be positive"),
+        (lambda x, y: {"sigma": -1}, "sigma must be a positive"),
     ],
 )
 def test_bad_input_is_named(change, message):

@@ -119,7 +119,7 @@ def test_known_variance_needs_no_residual(k):
         ({"n": None}, "n is missing"),
         ({"eta": 0}, "greater than 0"),
         ({"xi": -1}, "greater than 0"),
-        ({"theta": 1e200}, "lost in rounding"),
+        ({"theta": 1e30}, "lost in rounding"),
         ({"coordinate": 1}, "design_file, which is missing"),
     ],
 )

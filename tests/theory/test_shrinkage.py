@@ -119,7 +119,7 @@ def test_the_exact_rows_of_the_reference_sweep():
         (lambda: theory.shrinkage_means(0, 1), "rank"),
         (lambda: theory.shrinkage_means(2.5, 1), "whole"),
         (lambda: theory.shrinkage_means(10**400, 1), "rank"),
-        (lambda: theory.james_stein_means("5", 1), "numeric"),
+        (lambda: theory.james_stein_means("5", 1), "real number"),
         (lambda: theory.shrinkage_means(5, math.nan), "noncentrality"),
         (lambda: theory.shrinkage_means(5, [1, 2]), "one number"),
         (lambda: theory.risk_bound(1, -1), "edf"),

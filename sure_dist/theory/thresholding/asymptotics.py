@@ -13,10 +13,18 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from sure_dist.errors import ParameterError
-from sure_dist.inputs.names import choose
 from sure_dist.numerics.arrays import Array
+from sure_dist.theory.arguments import LARGEST, number, numbers
 from sure_dist.theory.thresholding.scale import Scale
-from sure_dist.theory.thresholding.setting import MAX_STANDARD_UNITS, RULES, count, limiting_degrees, numbers, positive
+from sure_dist.theory.thresholding.setting import (
+    LEAST,
+    MAX_STANDARD_UNITS,
+    MOST,
+    counts,
+    limiting_degrees,
+    positive,
+    rule_named,
+)
 from sure_dist.theory.thresholding.shapes import SHAPES
 from sure_dist.theory.thresholding.standard import ErrorLaw
 
@@ -40,7 +48,7 @@ class Regime:
 
 def tuning_regime(c: float, a: float, *, xi_exponent: float = 0.0) -> Regime:
     """The regime of η = c·n^(−a), when ξ is of order n^``xi_exponent``."""
-    c, a, growth = float(positive("c", c)), float(numbers("a", a)), float(numbers("xi_exponent", xi_exponent))
+    c, a, growth = number("c", c, LEAST, MOST), number("a", a, -LARGEST), number("xi_exponent", xi_exponent, -LARGEST)
     if growth > 0.5:
         raise ParameterError("xi_exponent must be at most 0.5: the theory needs ξ/√n to be bounded.", "xi_exponent")
     vanishes = a > growth  # ξη → 0
@@ -55,7 +63,7 @@ def tuning_regime(c: float, a: float, *, xi_exponent: float = 0.0) -> Regime:
 
 def uniform_rate(n: ArrayLike, eta: ArrayLike, xi: ArrayLike = 1.0) -> Array:
     """min(√n/ξ, 1/(ξη)): the largest α, in order, that keeps the scaled error bounded uniformly in θ."""
-    return np.minimum(np.sqrt(count("n", n)), 1 / positive("eta", eta)) / positive("xi", xi)
+    return np.minimum(np.sqrt(counts("n", n)), 1 / positive("eta", eta)) / positive("xi", xi)
 
 
 def conservative_limit(rule: str, *, e: ArrayLike, nu: ArrayLike, degrees: float = math.inf) -> ErrorLaw:
@@ -63,11 +71,9 @@ def conservative_limit(rule: str, *, e: ArrayLike, nu: ArrayLike, degrees: float
 
     At ν = ±∞, which a fixed θ ≠ 0 gives, it is Z − sign(ν)·eS for the soft rule and Z for the others.
     """
-    e, nu = _bounded("e", e), numbers("nu", nu, infinite=True)
-    if (e < 0).any():
-        raise ParameterError("e is the limit of √n·η, so it cannot be negative.", "e")
+    e, nu = numbers("e", e, 0, MAX_STANDARD_UNITS), numbers("nu", nu, -math.inf, math.inf)
     mean = np.clip(nu, -_DISTANT, _DISTANT)
-    return ErrorLaw(choose(rule, RULES, "rule"), mean, e, limiting_degrees(degrees), np.ones(()), -nu)
+    return ErrorLaw(rule_named(rule), mean, e, limiting_degrees(degrees), np.ones(()), -nu)
 
 
 def oracle_limit(rule: str, *, omega: ArrayLike = 0.0, degrees: float = math.inf) -> ErrorLaw:
@@ -75,7 +81,7 @@ def oracle_limit(rule: str, *, omega: ArrayLike = 0.0, degrees: float = math.inf
 
     It is Z for the hard rule, and Z − ωS² for the adaptive soft rule, where √n·η²σξ/θ → ``omega``.
     """
-    rule, omega = choose(rule, RULES, "rule"), _bounded("omega", omega)
+    rule, omega = rule_named(rule), numbers("omega", omega, -MAX_STANDARD_UNITS, MAX_STANDARD_UNITS)
     if rule == "soft":
         raise ParameterError("At this scale the soft rule's error diverges. Use ConsistentLimit.", "rule")
     mean, threshold = np.copysign(_DISTANT, omega), np.sqrt(np.abs(omega) * _DISTANT)
@@ -91,14 +97,14 @@ class ConsistentLimit:
     """
 
     def __init__(self, rule: str, *, zeta: ArrayLike, degrees: float = math.inf, r: ArrayLike | None = None) -> None:
-        self.rule, zeta = choose(rule, RULES, "rule"), numbers("zeta", zeta, infinite=True)
+        self.rule, zeta = rule_named(rule), numbers("zeta", zeta, -math.inf, math.inf)
         self._scale = Scale(limiting_degrees(degrees))
         self._sign, self._size = np.where(zeta < 0, -1.0, 1.0), np.abs(zeta)
         self.atom = 0.0 - zeta
         self._tie = (self._size == 1) & (self._scale.degrees is None)
         if r is None and self._tie.any():
             raise ParameterError("At |zeta| = 1 the limit depends on r, the limit of τ − |m|. Give r.", "zeta", "r")
-        self._tie_deleted = ndtr(numbers("r", 0.0 if r is None else r, infinite=True))
+        self._tie_deleted = ndtr(numbers("r", 0.0 if r is None else r, -math.inf, math.inf))
         deleted = self._scale.mean(lambda s, size: 1.0 * (s >= size), self._size, breaks=[self._size])
         self.deletion_probability = np.where(self._tie, self._tie_deleted, np.minimum(deleted, 1))[()]
 
@@ -131,10 +137,3 @@ class ConsistentLimit:
 
         columns = (self._sign, self._size, self._tie_deleted, *arguments)
         return self._scale.mean(given, *columns, breaks=[self._size, *breaks])[()]
-
-
-def _bounded(name: str, value: ArrayLike) -> Array:
-    array = numbers(name, value)
-    if (np.abs(array) > MAX_STANDARD_UNITS).any():
-        raise ParameterError(f"{name} is past the limit of {MAX_STANDARD_UNITS:g}.", name)
-    return array

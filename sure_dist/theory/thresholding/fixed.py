@@ -4,34 +4,15 @@ The moments have closed forms, but these cancel: for the adaptive rule by a fact
 positive keep their relative accuracy at any m and t.
 """
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr
 
 from sure_dist.numerics.arrays import Array
+from sure_dist.theory.normal import normal_density, normal_mass
 from sure_dist.theory.thresholding.quadrature import integrate
 from sure_dist.theory.thresholding.shapes import Shape
-
-_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(6)
-
-
-def normal_density(z: Array) -> Array:
-    return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
-
-
-def normal_mass(start: Array, width: Array) -> Array:
-    """Φ(start + width) − Φ(start). Where the two would cancel, the density is integrated instead."""
-    start, width = np.broadcast_arrays(start, width)
-    left = np.where(2 * start + width > 0, -(start + width), start)
-    right = np.where(2 * start + width > 0, -start, start + width)
-    mass = np.array(ndtr(right) - ndtr(left))
-    narrow = width * (1 - left) < 0.2
-    half = width[narrow] / 2
-    mass[narrow] = half * (normal_density(left[narrow][:, None] + half[:, None] * (1 + _ROOTS)) @ _WEIGHTS)
-    return mass
 
 
 def deletion(mean: Array, threshold: Array) -> Array:

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from sure_dist.errors import ParameterError
 from sure_dist.inputs.names import choose
 from sure_dist.numerics.arrays import Array
+from sure_dist.theory.arguments import MAX_COUNT, number, numbers
 
 RULES = ("hard", "soft", "adaptive_soft")
 VARIANCES = ("known", "unknown")
 
-MAX_N = 10**15
 MAX_STANDARD_UNITS = 1e12  # Beyond this, rounding in θ + noise swallows the noise.
 LEAST, MOST = 1e-50, 1e50  # Scales within these keep every square and ratio finite.
 
@@ -43,11 +43,11 @@ class Setting:
             np.broadcast_shapes(*shapes.values())
         except ValueError:
             raise ParameterError(f"The parameters do not broadcast together: their shapes are {shapes}.") from None
-        n, xi = count("n", n), positive("xi", xi)
+        n, xi = counts("n", n), positive("xi", xi)
         setting = cls(
-            choose(rule, RULES, "rule"),
+            rule_named(rule),
             n,
-            residual_degrees(choose(variance, VARIANCES, "variance"), n, k),
+            residual_degrees(choose(str(variance), VARIANCES, "variance"), n, k),
             numbers("theta", theta),
             positive("sigma", sigma),
             xi,
@@ -81,7 +81,7 @@ def residual_degrees(variance: str, n: ArrayLike, k: ArrayLike | None) -> Array 
         if variance == "known":
             return None
         raise ParameterError("k is missing. Unknown variance needs the number of regressors, as in k = 5.", "variance")
-    degrees = count("n", n) - count("k", k)
+    degrees = counts("n", n) - counts("k", k)
     if (degrees < 0).any():
         raise ParameterError("k > n: least squares needs at least as many observations as regressors.", "n", "k")
     if variance == "known":
@@ -92,31 +92,18 @@ def residual_degrees(variance: str, n: ArrayLike, k: ArrayLike | None) -> Array 
     return degrees
 
 
-def numbers(name: str, value: ArrayLike, infinite: bool = False) -> Array:
-    """``value`` as floats, none of them NaN, and none infinite unless that is allowed."""
-    try:
-        array = np.asarray(value).astype(np.float64, casting="same_kind" if np.iscomplexobj(value) else "unsafe")
-    except (TypeError, ValueError, OverflowError):
-        raise ParameterError(f"{name} must hold real numbers.", name) from None
-    if (np.isnan(array) if infinite else ~np.isfinite(array)).any():
-        raise ParameterError(f"{name} must not be missing{'' if infinite else ' or infinite'}.", name)
-    return array
+def rule_named(rule: str) -> str:
+    return choose(str(rule), RULES, "rule")
 
 
 def positive(name: str, value: ArrayLike) -> Array:
-    array = numbers(name, value)
-    if (wrong := array[(array < LEAST) | (array > MOST)]).size:
-        raise ParameterError(f"{name} must be positive, from {LEAST:g} to {MOST:g}; it is {wrong[0]:g}.", name)
-    return array
+    return numbers(name, value, LEAST, MOST)
 
 
-def count(name: str, value: ArrayLike) -> Array:
-    array = numbers(name, value)
-    if (wrong := array[(array < 1) | (array > MAX_N) | (array != np.floor(array))]).size:
-        raise ParameterError(f"{name} must be a whole number from 1 to {MAX_N:.0e}; it is {wrong[0]:g}.", name)
-    return array
+def counts(name: str, value: ArrayLike) -> Array:
+    return numbers(name, value, 1, MAX_COUNT, whole=True)
 
 
 def limiting_degrees(degrees: float) -> Array | None:
     """Residual degrees of freedom in a limit. Infinitely many are as good as known variance."""
-    return None if degrees == math.inf else count("degrees", degrees)
+    return None if number("degrees", degrees, -math.inf, math.inf) == math.inf else counts("degrees", degrees)

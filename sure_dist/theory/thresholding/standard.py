@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from sure_dist.numerics.arrays import Array
+from sure_dist.theory.normal import normal_density, normal_mass
 from sure_dist.theory.thresholding import fixed
 from sure_dist.theory.thresholding.interpolation import FEW, interpolate
 from sure_dist.theory.thresholding.quadrature import maximise
@@ -49,7 +50,7 @@ class ErrorLaw:
 
         def density(s: Array, u: Array, v: Array, threshold: Array) -> Array:
             t = threshold * s
-            return fixed.normal_density(u + self._shape.gap(v, t)) * self._shape.slope(v, t)
+            return normal_density(u + self._shape.gap(v, t)) * self._shape.slope(v, t)
 
         _, u, v = self._mirrored(x)
         return self._over_scale(density, self._scale, u, v, self._threshold) / self._unit
@@ -116,7 +117,7 @@ class ErrorLaw:
         """
 
         def mass(s: Array, u: Array, v: Array, threshold: Array) -> Array:
-            return fixed.normal_mass(u, self._shape.gap(v, threshold * s))
+            return normal_mass(u, self._shape.gap(v, threshold * s))
 
         def difference(u: Array) -> Array:
             return self._over_scale(mass, self._scale, u, u + size, self._threshold)

@@ -165,10 +165,13 @@ def test_the_worst_case_risk_falls_at_the_uniform_rate(rule, variance, a):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: tuning_regime(0, 0.5), "c must be positive"),
+        (lambda: tuning_regime(0, 0.5), "c must be a positive"),
         (lambda: tuning_regime(1, 1, xi_exponent=0.6), "at most 0.5"),
-        (lambda: conservative_limit("hard", e=-1, nu=0), "cannot be negative"),
+        (lambda: conservative_limit("hard", e=-1, nu=0), "e must be a number from 0"),
         (lambda: conservative_limit("hard", e=1, nu=0, degrees=0), "degrees must be a whole number"),
+        (lambda: tuning_regime(2, [0.25, 0.5]), "a must be one number"),
+        (lambda: conservative_limit("hard", e=1, nu=0, degrees=np.array([1, 2])), "degrees must be one number"),
+        (lambda: ConsistentLimit("hard", zeta=math.nan), "zeta must be a number"),
         (lambda: ConsistentLimit("hard", zeta=-1), "Give r"),
     ],
 )
