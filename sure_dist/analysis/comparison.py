@@ -51,11 +51,12 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
         if theirs is not None:
             pairs.add_differences(cells, ours, theirs)
 
-    columns = {}
+    columns, sizes = {}, singles.statuses.done + singles.statuses.failed + singles.statuses.pending
     for name in singles.moments:
         apart, together = _unpaired(singles.columns(name), partners), pairs.columns(name)
         together |= {"exact": apart["exact"], "versus_count": together["count"]}
         columns[name] = {key: np.where(paired, together[key], apart[key]) for key in apart} | {"paired": paired}
+        columns[name]["undefined"] += sizes * (sizes[partners] == 0)  # Its partner is excluded, and it is not.
     return assemble(results, columns).drop_isel({axis: position}).assign_attrs(versus=reference)
 
 
@@ -74,7 +75,7 @@ def _unpaired(ours: Columns, partners: np.ndarray) -> Columns:
     with np.errstate(invalid="ignore"):
         found = {key: ours[key] - theirs[key] for key in ("mean", "exact", "finite_mean")}
     found |= {key: np.hypot(ours[key], theirs[key]) for key in ("se", "sd")}
-    both = (_size(ours) > 0) & (_size(theirs) > 0)  # An excluded cell has no part in any comparison.
+    both = (_size(ours) > 0) & (_size(theirs) > 0)
     found |= {key: both * (ours[key] + theirs[key]) for key in ("failed", "infinite", "undefined", "pending")}
     counted = (ours["count"] > 0) & (theirs["count"] > 0)
     found["count"] = counted * ours["count"]

@@ -11,7 +11,9 @@ def rounded(mean: float, se: float, *others: float) -> list[str]:
     if not 0 < se < math.inf:
         return [_plain(value) for value in (mean, se, *others)]
     place = int(f"{se:.1e}".partition("e")[2]) - 1
-    return [_at_place(value, place) if math.isfinite(value) else _plain(value) for value in (mean, se, *others)]
+    # Nearly every number needs only a format, which is several times as quick.
+    usual, form = 10.0 ** (15 + place) if -12 <= place <= 0 else 0, f"z.{-place}f"
+    return [format(value, form) if abs(value) < usual else _at_place(value, place) for value in (mean, se, *others)]
 
 
 def _plain(value: float) -> str:
@@ -21,6 +23,8 @@ def _plain(value: float) -> str:
 
 
 def _at_place(value: float, place: int) -> str:
+    if not math.isfinite(value):
+        return _plain(value)
     exponent = math.floor(math.log10(abs(value))) if value else place
     place = max(place, exponent - 15)  # A float has no more digits than that.
     if -12 <= place <= 6:

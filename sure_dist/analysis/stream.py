@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
+import dask.threaded
 import numpy as np
 import xarray as xr
 
@@ -33,11 +34,13 @@ class Stream:
         variables[STATUS] = dataset.variables.get(STATUS, xr.Variable((), np.int8(DONE)))
         self._variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
 
+        chunked = any(variable.chunks for variable in variables.values())
+        self._tile_values = _TILE_VALUES * (2 if chunked else 1)  # Each call to Dask has its price.
         self._width = max(1, len(dataset.data_vars))
 
     def boxes(self) -> Iterable[Box]:
         """Boxes that cover everything. They cut the replications at multiples of ``PIECE``, and in order."""
-        room = _TILE_VALUES // self._width
+        room = self._tile_values // self._width
         run = max(1, min(self.length, max(1, room // PIECE) * PIECE))
         return tiles([*self.shape, self.length], (*tile_shape(self.shape, max(1, room // run)), run))
 
@@ -48,7 +51,8 @@ class Stream:
     def read(self, box: Box) -> Values:
         """Arrays of the shape of ``box``: ``STATUS``, and each variable as floats."""
         part = xr.Dataset({name: variable[box] for name, variable in self._variables.items()})
-        found = part.compute(scheduler="threads").variables
+        # Here, not on the user's cluster. Naming this scheduler instead would make Dask import distributed.
+        found = part.compute(scheduler=dask.threaded.get).variables
         return {name: np.asarray(found[name].values, None if name == STATUS else float) for name in self._variables}
 
     def ahead(self, read: Callable[[Box], Read]) -> Iterator[tuple[np.ndarray, Read]]:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, recorded, replications, store_cells
 from sure_dist.analysis.stream import Values, pieces
+from sure_dist.errors import InputError
 from sure_dist.numerics.moments import Moments
 from sure_dist.store.names import DONE, FAILED, PENDING, REPLICATION, STATUS
 
@@ -113,6 +114,11 @@ def statistic(summary: xr.Dataset, quantity: str, name: str) -> np.ndarray:
 
 def estimate_name(summary: xr.Dataset) -> str:
     return "value" if "quantile_axis" in summary.attrs else "mean"
+
+
+def require_cells(summary: xr.Dataset) -> None:
+    if len(summary) and not any(summary[name].sel({STATISTIC: list(COUNTS)}).any() for name in summary):
+        raise InputError("The job excludes every cell that was selected. Choose other values with --where.")
 
 
 def present(summary: xr.Dataset) -> list[str]:

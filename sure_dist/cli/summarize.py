@@ -58,6 +58,7 @@ def summarize(
         found = comparison.compare(results, versus)
     else:
         found = quantiles.quantiles(results, levels) if levels else summary.summarize(results)
+    summary.require_cells(found)
     click.echo(table(found, form, across=across), nl=False)
     end_with_status(store_status(journal))
 

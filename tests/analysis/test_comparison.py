@@ -51,6 +51,13 @@ def test_infinity_less_infinity_leaves_no_mean_and_is_counted(data_parameters):
     assert read(found, "y", method="b")["mean"] == -INF
 
 
+@pytest.mark.parametrize("data_parameters", [[], ["method"]])
+def test_a_cell_whose_partner_is_excluded_has_no_difference_but_is_listed(data_parameters):
+    data = results({"x": [[NAN, NAN], [1, 2]]}, METHODS, [[NOT_WANTED], [DONE]], data_parameters=data_parameters)
+    assert [read(compare(data, "method=a"), method="b")[key] for key in ("count", "undefined")] == [0, 2]
+    assert [read(compare(data, "method=b"), method="a")[key] for key in ("count", "undefined")] == [0, 0]
+
+
 def test_without_a_record_of_the_data_nothing_is_taken_to_be_paired():
     assert read(compare(noise(METHODS).drop_attrs(), "method=a"), method="b")["paired"] == 0
 

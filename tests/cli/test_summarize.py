@@ -64,6 +64,13 @@ def test_bad_input_exits_2_with_the_cure(cli, store, arguments, message):
     assert message in done.stderr
 
 
+def test_a_selection_of_only_excluded_cells_is_refused(cli, tmp_path, client):
+    run(small_job(5) | {"exclude": [{"n": 5}]}, tmp_path / "s.zarr", client)
+    for command in ("summarize", "report"):
+        done = cli(command, "s.zarr", "--where=n=5")
+        assert (done.exit_code, "excludes every cell" in done.stderr) == (2, True)
+
+
 def test_a_damaged_store_says_so_and_counts_what_is_lost(cli, store):
     copy = shutil.copytree(store, store.with_name("damaged.zarr"))
     block = next(copy.glob("*/blocks/*"))

@@ -72,21 +72,22 @@ def set_log(axes: Axes, which: str, values: np.ndarray) -> None:
     positive, axis = values[values > 0], getattr(axes, f"{which}axis")
     set_scale = getattr(axes, f"set_{which}scale")
     if len(positive) < len(values):
-        set_scale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.6)
-        axis.get_major_locator().set_params(numticks=6)
+        set_scale("symlog", linthresh=positive.min(), linscale=0.15 * np.ptp(np.log10(positive)))
+        ticks = np.sort(positive)[:: -(-len(positive) // 5)]
+        axis.set_ticks([0, *ticks], [f"{tick:.4g}" for tick in (0, *ticks)])
     else:
         set_scale("log")
         narrow = positive.max() < 100 * positive.min()
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=12 if narrow else 7))
-    if positive.min() >= 1e-3 and positive.max() < 1e5:
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        if positive.min() >= 1e-3 and positive.max() < 1e5:
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 
 
 def key(shade: str = BLACK, **style: Any) -> Line2D:
     """A legend's sample of a line or a marker."""
-    style = {"color": shade, "markersize": 4, "linewidth": 1.0} | style
-    return Line2D([], [], **style)
+    usual: dict[str, Any] = {"color": shade, "markersize": 4, "linewidth": 1.0}
+    return Line2D([], [], **usual | style)
 
 
 def legend_below(figure: Figure, keys: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from sure_dist.analysis.report.folder import check_folder, file_stems, write_fil
 from sure_dist.analysis.report.page import page
 from sure_dist.analysis.report.pictures import render
 from sure_dist.analysis.results import Conditions, Results, conditions, replications, select
-from sure_dist.analysis.summary import summarize
+from sure_dist.analysis.summary import require_cells, summarize
 from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
@@ -49,6 +49,7 @@ def write_report(
     check_folder(folder)
     results = select(replications(results), where, quantities)
     summary, tuning = summarize(results), tuning_quartiles(results)
+    require_cells(summary)
     status = store_status(journal) if journal else None
 
     drawn = render(sheets(results, summary, tuning))
