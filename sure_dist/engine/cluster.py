@@ -15,7 +15,7 @@ from typing import Any
 
 from sure_dist.engine.local import LocalWorkers
 from sure_dist.engine.plan import Work
-from sure_dist.engine.roster import LOST, Roster
+from sure_dist.engine.roster import LOST, Look, Roster
 from sure_dist.errors import SureDistError
 
 _DEPTH = 2
@@ -23,6 +23,7 @@ _DEPTH = 2
 _INLINE_BYTES = 2**15
 """A job no larger than this travels with each task. A larger one is put on the cluster once."""
 _MOST_FETCHED = 8  # A result may hold a whole block, so few are brought here at a time.
+_MOST_DEATHS = 3
 _SETTLING_SECONDS = 10.0
 
 
@@ -33,12 +34,13 @@ class _Call:
     tag: Any
     worker: str | None = None
     future: Any = None
+    deaths: int = 0
 
 
 class Cluster:
     """One thread uses it. ``workers`` are those of a local cluster, which are replaced when they die or freeze.
 
-    Each task names the worker that has room for it, as a preference: Dask may move it, and does if that worker dies.
+    Each task names the worker that has room for it, as a preference: Dask may move it to an idle one.
     Left to itself, Dask would send tasks to wherever the job's files already are, and to workers that have frozen.
     """
 
@@ -104,7 +106,7 @@ class Cluster:
         call = self._forget(key)
         call.future.release()
         with self.connection():
-            if isinstance(error, KilledWorker):
+            if isinstance(error, KilledWorker) or call.deaths >= _MOST_DEATHS:
                 if not isinstance(self._placed, _Opaque) and self._placed.status == "error":
                     self._placed.retry()
             elif error:
@@ -183,11 +185,23 @@ class Cluster:
             self.threads = sum(threads.values())
         places = [(load, worker) for worker, n in threads.items() for load in range(self._loads[worker], _DEPTH * n)]
         self._vacancies = deque(worker for _, worker in sorted(places))
-        if look.silent and look.threads:
-            for key in [key for key, call in self._calls.items() if key in look.stuck or call.worker in look.silent]:
+        if look.threads:
+            self._move_stranded(look)
+
+    def _move_stranded(self, look: Look) -> None:
+        """Dask waits minutes for a frozen worker, and for ever for a named one that died when it had no other."""
+        for key, call in list(self._calls.items()):
+            if key in look.stuck or call.worker in look.silent:
                 # Were the first copy cancelled, Dask would take its worker for idle and move other tasks to it.
-                self._passed_over.append(self._calls[key].future)
+                self._passed_over.append(call.future)
                 self._send(self._forget(key))
+            elif call.worker and call.worker not in look.threads:
+                call.future.release()
+                call.deaths += 1
+                if call.deaths < _MOST_DEATHS:
+                    self._send(self._forget(key))
+                else:
+                    self._arrivals.put((key, None, None))
 
     def _in_background(self, coroutine: Coroutine[Any, Any, None]) -> Future[None]:
         return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)

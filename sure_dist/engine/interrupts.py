@@ -12,6 +12,10 @@ from sure_dist.errors import SureDistError
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+class _Signalled(KeyboardInterrupt):
+    """Once a plain KeyboardInterrupt has passed through ``exec``, Python ends by SIGINT even if it is caught."""
+
+
 @contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold signals back during a short step that would leave a mess half done, such as an import or a start."""
@@ -32,11 +36,11 @@ def interruptible(message: str) -> Iterator[None]:
     def interrupt(*_: object) -> None:
         nonlocal received
         received = True
-        raise KeyboardInterrupt
+        raise _Signalled
 
     def again(lost: Any) -> None:
         """Python drops an exception that is raised in a finaliser."""
-        if lost.exc_type is KeyboardInterrupt:
+        if lost.exc_type is _Signalled:
             threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
         else:
             usual(lost)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,16 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, pause=0.02):
     """The first true value of ``condition()``."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 
@@ -107,3 +109,12 @@ class Processes:
             process = self.start(*command, stdout=log, stderr=log, **options)
         process.log = path
         return process
+
+
+def with_own_disk(folder, size):
+    """What to put before a command for it to see a new, empty disk at ``folder``. Skips the test if that is barred."""
+    script = f'mount -t tmpfs -o size={size} none "$0" && exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", script, str(folder)]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a disk")
+    return prefix
