@@ -87,9 +87,12 @@ class Location:
 
     def delete(self, name: str) -> None:
         """Remove a file or a whole folder, if it is there."""
-        paths = []
+        path, paths = self._path(name), []
         with self._access("write", if_there=True):
-            paths = self.filesystem.find(self._path(name))
+            if self._on_server and not self.filesystem.isdir(path):  # FTP can search only a folder.
+                paths = [path] * self.filesystem.isfile(path)
+            else:
+                paths = self.filesystem.find(path)
         with ThreadPoolExecutor(8) as pool:
             list((pool.map if self.filesystem.async_impl else map)(self._remove, paths))
 

@@ -11,9 +11,10 @@ from http.client import HTTPConnection
 import pytest
 
 import sure_dist
+from tests.service.jobs import assert_complete
 from tests.service.outside import free_ports, require
 from tests.service.processes import wait_for
-from tests.stores import ROOT, assert_same_values, opened
+from tests.stores import ROOT, opened
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +43,7 @@ def inspect(container):
 
 
 def eventually(condition):
-    return wait_for(lambda: time.sleep(0.5) or condition(), 240)
+    return wait_for(condition, 240, pause=0.5)
 
 
 class Project:
@@ -126,8 +127,7 @@ def begin(project):
 
 def assert_as_if_undisturbed(project, store):
     project.client("submit", "jobs/gated.toml", "--out", "results/undisturbed.zarr")
-    assert sure_dist.status(project.results / store).state == "complete"
-    assert_same_values(opened(project.results / store), opened(project.results / "undisturbed.zarr"))
+    assert_complete(project.results / store, opened(project.results / "undisturbed.zarr"))
 
 
 def test_the_cluster_is_unprivileged_and_published_on_loopback(project):

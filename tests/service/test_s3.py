@@ -5,36 +5,25 @@ import os
 import shutil
 import socket
 import sys
+import threading
 import time
 from collections import Counter
 
 import psutil
 import pytest
-import xarray as xr
 
 import sure_dist
 from sure_dist.errors import InputError
+from sure_dist.store.location import Location
+from tests.service.jobs import assert_complete
 from tests.service.outside import free_ports, require
 from tests.service.processes import Processes, finish, kill, wait_for
 from tests.service.seaweed import BUCKET, KEY, READER_KEY, SECRET, Seaweed
-from tests.stores import ROOT, assert_same_values, run, small_job, stored_replications
+from tests.stores import ROOT, assert_same_values, opened, run, small_job, stored_replications
 
 pytestmark = pytest.mark.slow
 
 QUICKSTART = ROOT / "jobs/quickstart.toml"
-GATED = """
-import itertools
-import pathlib
-import time
-
-calls = itertools.count()
-
-def simulate(rng, scale):
-    late = next(calls) >= 2000
-    while late and not pathlib.Path({gate!r}).exists():
-        time.sleep(0.05)
-    return {{"value": scale * rng.standard_normal()}}
-"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -52,41 +41,24 @@ def url(tmp_path):
 
 
 @pytest.fixture
-def processes(tmp_path):
-    with Processes(tmp_path) as started:
-        yield started
-
-
-@pytest.fixture
-def gated(tmp_path):
-    """A job that two workers can begin, but not finish until the file ``gate`` exists beside it."""
-    (tmp_path / "gated.py").write_text(GATED.format(gate=str(tmp_path / "gate")))
-    (tmp_path / "gated.toml").write_text('study = "gated.py:simulate"\nreplications = 3000\n[sweep]\nscale = [1, 2]\n')
-    return tmp_path / "gated.toml"
-
-
-def open_gate(job):
-    job.with_name("gate").touch()
-
-
-def opened(url):
-    return xr.open_zarr(url, chunks=None, storage_options={"use_listings_cache": False}).load()
+def gate(tmp_path):
+    """gated.toml goes on until this file is removed."""
+    (tmp_path / "gate").touch()
+    return tmp_path / "gate"
 
 
 def wait_until_begun(url):
     def begun():
-        time.sleep(0.2)
         try:
             return sure_dist.status(url).done
         except InputError:
             return False
 
-    wait_for(begun, 120)
+    wait_for(begun, 120, pause=0.2)
 
 
 def assert_finished(url, job, tmp_path, client):
-    assert sure_dist.status(url).state == "complete"
-    assert_same_values(opened(url), run(job, tmp_path / "local.zarr", client))
+    assert_complete(url, run(job, tmp_path / "local.zarr", client))
 
 
 def test_the_server_listens_on_loopback_only(s3):
@@ -136,19 +108,19 @@ def test_results_too_large_to_load_are_read_from_the_bucket(url, client, tmp_pat
         assert_same_values(run(job, url, client), run(job, tmp_path / "local.zarr", client))
 
 
-def test_a_killed_submit_resumes(url, gated, processes, client, tmp_path):
-    submit = processes.command("submit", gated, "--out", url, "--workers", 2)
+def test_a_killed_submit_resumes(url, gated, gate, processes, client):
+    submit = processes.command("submit", "gated.toml", "--out", url, "--workers", 2)
     wait_until_begun(url)
     kill(submit)
     assert sure_dist.status(url).state == "stalled"
-    open_gate(gated)
-    run(gated, url, client)
-    assert_finished(url, gated, tmp_path, client)
-    assert stored_replications(url) == 6000
+    gate.unlink()
+    run("gated.toml", url, client)
+    assert_complete(url, gated)
+    assert stored_replications(url) == 800
 
 
-def test_a_detached_job_can_be_summarized_cancelled_and_finished(url, gated, processes, cli, client, tmp_path):
-    detach = ["submit", gated, "--out", url, "--scheduler", processes.cluster().address, "--detach"]
+def test_a_detached_job_can_be_summarized_cancelled_and_finished(url, gated, gate, processes, cli):
+    detach = ["submit", "gated.toml", "--out", url, "--scheduler", processes.cluster().address, "--detach"]
     assert processes.run(*detach).returncode == 0
     wait_until_begun(url)
     assert "running" in cli("summarize", url).stderr
@@ -157,12 +129,12 @@ def test_a_detached_job_can_be_summarized_cancelled_and_finished(url, gated, pro
     assert sure_dist.status(url).state == "cancelled"
 
     assert processes.run(*detach).returncode == 0
-    open_gate(gated)
+    gate.unlink()
     assert cli("status", url, "--watch").exit_code == 0
-    assert_finished(url, gated, tmp_path, client)
+    assert_complete(url, gated)
 
 
-def test_workers_without_the_keys_send_results_through_the_client(s3, url, processes, cli, client, tmp_path):
+def test_workers_without_the_keys_send_results_through_the_client(s3, url, processes, client, tmp_path):
     scheduler = processes.scheduler()
     processes.joined(processes.worker(scheduler.address, environment={"AWS_SECRET_ACCESS_KEY": "dummy-wrong-key"}))
     with pytest.raises(InputError, match="credentials on the cluster"):
@@ -173,23 +145,41 @@ def test_workers_without_the_keys_send_results_through_the_client(s3, url, proce
 
 
 @pytest.mark.parametrize("detached", [False, True])
-def test_a_run_waits_for_the_server_to_come_back(s3, url, gated, processes, cli, client, tmp_path, detached):
+def test_a_run_waits_for_the_server_to_come_back(s3, url, gated, gate, processes, tmp_path, detached):
     where = ["--scheduler", processes.cluster().address, "--detach"] if detached else ["--workers", 2]
     log = tmp_path / "submit.log"
     with log.open("w") as file:
-        submit = processes.command("submit", gated, "--out", url, *where, stderr=file)
+        submit = processes.command("submit", "gated.toml", "--out", url, *where, stderr=file)
     if detached:
         assert finish(submit).returncode == 0
     wait_until_begun(url)
     s3.kill()
     try:
-        open_gate(gated)
+        gate.unlink()
         time.sleep(8) if detached else wait_for(lambda: "Trying again" in log.read_text())
     finally:
         s3.start()
     assert submit.wait(120) == 0, log.read_text()
-    wait_for(lambda: time.sleep(0.5) or sure_dist.status(url).state not in ("running", "stalled"), 120)
-    assert_finished(url, gated, tmp_path, client)
+    wait_for(lambda: sure_dist.status(url).state not in ("running", "stalled"), 120, pause=0.5)
+    assert_complete(url, gated)
+
+
+def test_the_server_may_go_away_while_the_arrays_are_written(s3, url, client, tmp_path, monkeypatch):
+    run(small_job(30), url, client)
+    write, first, restart = Location.write, threading.Lock(), threading.Timer(3, s3.start)
+
+    def interrupted(self, name, *parts, **options):
+        if name.startswith("edf/c/") and first.acquire(blocking=False):
+            s3.kill()
+            restart.start()
+        write(self, name, *parts, **options)
+
+    monkeypatch.setattr(Location, "write", interrupted)
+    try:
+        run(small_job(), url, client)
+    finally:
+        restart.join()
+    assert_finished(url, small_job(), tmp_path, client)
 
 
 DAMAGE = {
@@ -220,8 +210,7 @@ def test_a_damaged_object_is_noticed_and_repaired(s3, url, cli, client, part, da
     status = cli("status", url, "--json")
     assert (status.exit_code, json.loads(status.stdout)["state"]) == (1, "damaged")
     run(small_job(), url, client)
-    assert sure_dist.status(url).state == "complete"
-    assert_same_values(opened(url), whole)
+    assert_complete(url, whole)
 
 
 def test_other_objects_are_left_alone(s3, url, client):
@@ -277,7 +266,7 @@ def test_wrong_keys_are_refused_and_not_shown(s3, url, processes, environment):
 
 def test_keys_can_be_mended_without_restarting_python(url, client, monkeypatch):
     whole = run(small_job(), url, client)
-    sure_dist.store.location.Location(url).filesystem.clear_instance_cache()
+    Location(url).filesystem.clear_instance_cache()
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-wrong-key")
     with pytest.raises(InputError, match="credentials"):
         sure_dist.status(url)
