@@ -1,6 +1,7 @@
 """Tasks cover every replication once, and keep the workers busy to the end."""
 
 import heapq
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -31,3 +32,12 @@ def test_workers_finish_together_even_if_the_guess_of_the_cost_is_wrong(threads,
     assert min(times) > 0.9 * max(times)
     if error == 1:
         assert predicted / 2 < tasks < 2 * predicted
+
+
+def test_a_night_on_a_thousand_workers_asks_little_of_the_driver():
+    plan = Job.load(ROOT / "jobs/paper.toml", {"replications": 10**7}).plan()
+    backlog = Backlog(replace(plan, costs=np.full(60, 0.048)))
+    backlog.add(Span(cell, 0, 10**7) for cell in range(60))
+    assert backlog.seconds / 1000 == pytest.approx(8 * 3600)
+    assert backlog.take(1000)[1] == 10
+    assert 8 * 60 * 1000 < backlog.tasks(1000) < 600_000

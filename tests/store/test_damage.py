@@ -58,6 +58,12 @@ def test_damage_is_noticed_and_repaired(client, tmp_path, sound, pattern, harm):
     assert_same_values(opened(store), expected)
 
 
+def test_a_sound_chunk_in_the_wrong_place_is_noticed(tmp_path, sound):
+    store = shutil.copytree(sound[0], tmp_path / "store")
+    shutil.copy(store / "loss/c/0/0/0", store / "edf/c/0/0/0")
+    assert sure_dist.status(store).damaged == ["edf/c/0/0/0"]
+
+
 def test_plain_xarray_refuses_a_flipped_bit(tmp_path, sound):
     store = shutil.copytree(sound[0], tmp_path / "store")
     flip(store / "edf/c/0/0/0", 0.5)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from sure_dist import InputError
 from sure_dist.store import arrays
-from sure_dist.store.blocks import BlockBuilder, Segment
+from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
@@ -64,6 +64,22 @@ def test_overlapping_blocks_count_once_and_a_success_outranks_a_failure(tmp_path
         {},
     ):
         xr.testing.assert_identical(lazy.isel(index).compute(), plain.isel(index))
+
+
+def test_consecutive_slices_share_a_segment_up_to_its_limit(tmp_path):
+    third, cell = SEGMENT_LENGTH // 3, {}
+    request, values = Request("made up", 0, {}, [5 * third]), np.arange(5.0 * third)
+    journal, builder = Journal(Location(tmp_path), request), BlockBuilder(request.identity)
+    for start in range(0, 5 * third, third):
+        failures = [[start + 1, start + 2, "error", ""]]
+        builder.add(Segment(cell, start, start + third, ["x"], failures), {"x": values[start : start + third]})
+    path, parts = builder.finish()
+    journal.location.write(path, *parts)
+    journal.ask_for(request)
+    assert [entry.segment.stop for entry in journal.entries[0]] == [3 * third, 5 * third]
+    values[1::third] = np.nan
+    for start in (0, 3 * third - 1, 3 * third):
+        np.testing.assert_array_equal(journal.read([0], start, 5 * third).variables["x"][0], values[start:])
 
 
 def test_a_store_of_a_later_format_is_refused(tmp_path):
