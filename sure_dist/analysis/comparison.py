@@ -26,7 +26,8 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
     The statistics are those of ``summarize`` but for ``bound``, and two more. ``paired`` is 1 where the two cells share
     their data. The difference is then taken replication by replication, over the ``count`` that both have. Elsewhere
     the cells are independent: the means are over ``count`` and ``versus_count`` replications, the standard error is
-    √(se₁² + se₂²), and the other counts are sums over both cells.
+    √(se₁² + se₂²), and the other counts are sums over both cells. Results without the store's attributes, such as a
+    DataArray, are always paired.
     """
     results = replications(results)
     if len(listed := conditions(versus)) != 1:
@@ -57,14 +58,16 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
         together |= {"exact": apart["exact"], "versus_count": together["count"]}
         columns[name] = {key: np.where(paired, together[key], apart[key]) for key in apart} | {"paired": paired}
         columns[name]["undefined"] += sizes * (sizes[partners] == 0)  # Its partner is excluded, and it is not.
-    return assemble(results, columns).drop_isel({axis: position}).assign_attrs(versus=reference)
+    return assemble(results, columns, versus=reference).drop_isel({axis: position})
 
 
 def _share_data(results: xr.Dataset, partners: np.ndarray) -> np.ndarray:
-    """Whether each cell has its partner's value of every data parameter. Without a record of those, none does."""
-    names = recorded(results, "data_parameters", None)
-    same = np.full(len(partners), names is not None)
-    for name in set(names or ()) - recorded(results, "fixed_parameters", {}).keys():
+    """Whether each cell may have its partner's data: it does unless a recorded data parameter tells them apart.
+
+    The doubt goes that way because a paired standard error is right for independent cells too, and not the reverse.
+    """
+    same = np.ones(len(partners), bool)
+    for name in set(recorded(results, "data_parameters", [])) - recorded(results, "fixed_parameters", {}).keys():
         values = parameter(results, name).ravel()
         same &= values == values[partners]
     return same

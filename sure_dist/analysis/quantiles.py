@@ -47,7 +47,7 @@ def quantiles(results: Results, probabilities: float | Sequence[float] = QUARTIL
     axis = "quantile"
     while axis in results.variables or axis in results.dims:
         axis += "_"
-    return assemble(results, columns, xr.Variable(axis, levels)).assign_attrs(quantile_axis=axis)
+    return assemble(results, columns, xr.Variable(axis, levels), quantile_axis=axis)
 
 
 def _checked(probabilities: float | Sequence[float]) -> np.ndarray:

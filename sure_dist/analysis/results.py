@@ -26,9 +26,13 @@ Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 
 
 def opened(results: Results) -> xr.Dataset:
+    """``results`` as a Dataset. Zarr sorts variables by name, so a store's whole set goes back to the study's order."""
     if isinstance(results, xr.DataArray):
-        return results.to_dataset(name=results.name or "value")
-    return results if isinstance(results, xr.Dataset) else journal_dataset(Journal(Location(results)))
+        return results.to_dataset(name=results.name or "value", promote_attrs=True)
+    if not isinstance(results, xr.Dataset):
+        return journal_dataset(Journal(Location(results)))
+    order, names = recorded(results, "variables", []), list(results.data_vars)
+    return results[list(dict.fromkeys([*order, *names]))] if order and set(order) <= set(names) else results
 
 
 def replications(results: Results) -> xr.Dataset:
@@ -95,7 +99,7 @@ def is_numeric(dataset: xr.Dataset, axis: str) -> bool:
     return dataset[axis].dtype.kind in "iuf"
 
 
-def select(dataset: xr.Dataset, where: Conditions = (), quantities: Sequence[str] = ()) -> xr.Dataset:
+def select(dataset: xr.Dataset, where: Conditions = (), quantities: str | Sequence[str] = ()) -> xr.Dataset:
     """Keep the cells that match ``where``, and the named quantities. An axis may be given several values."""
     chosen: dict[str, list[int]] = {}
     for condition in conditions(where):
@@ -103,8 +107,9 @@ def select(dataset: xr.Dataset, where: Conditions = (), quantities: Sequence[str
         chosen.setdefault(axis, []).append(position)
     if quantities:
         valid = list(map(str, dataset.data_vars))
-        names = list(dict.fromkeys(choose(name, valid, "quantity") for name in quantities))
-        dataset = dataset[names]
+        asked = [quantities] if isinstance(quantities, str) else quantities
+        names = list(dict.fromkeys(choose(name, valid, "quantity") for name in asked))
+        dataset = dataset[names].assign_attrs(variables=json.dumps(names))  # The order asked for outranks the study's.
     return dataset.isel({axis: sorted(set(positions)) for axis, positions in chosen.items()})
 
 
@@ -112,6 +117,8 @@ def conditions(where: Conditions) -> list[str]:
     """``where`` as a list of AXIS=VALUE."""
     if isinstance(where, Mapping):
         listed = {axis: np.ravel(np.array(values, dtype=object)) for axis, values in where.items()}
+        if empty := [axis for axis, values in listed.items() if not len(values)]:
+            raise InputError(f"No value is given for {empty[0]}. Give at least one, or leave it out to keep them all.")
         return [f"{axis}={label_text(value)}" for axis, values in listed.items() for value in values]
     return [where] if isinstance(where, str) else list(where)
 

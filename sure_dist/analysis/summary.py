@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, recorded, replications, store_cells
+from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, opened, recorded, replications, store_cells
 from sure_dist.analysis.stream import Values, pieces
 from sure_dist.errors import InputError
 from sure_dist.numerics.moments import Moments
@@ -84,24 +84,31 @@ class Statuses:
             count[cells] += np.count_nonzero(status == kind, axis=1)
 
 
-def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable) -> xr.Dataset:
-    """A Dataset with the cells and attributes of ``results``, and ``columns`` by variable along ``statistic``."""
+def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable, **kind: str) -> xr.Dataset:
+    """A Dataset with the cells and attributes of ``results``, and ``columns`` by variable along ``statistic``.
+
+    The attributes ``kind`` say what the numbers are, if not means. Each variable has them too, in case it is taken out.
+    """
     sizes = {axis: results.sizes[axis] for axis in axes_of(results)} | {axis.dims[0]: axis.size for axis in more_axes}
     variables = {}
     for name, found in columns.items():
         table = np.stack(list(found.values()), axis=-1).reshape(*sizes.values(), len(found))
-        variables[name] = ([*sizes, STATISTIC], table, results[name].attrs)
+        variables[name] = ([*sizes, STATISTIC], table, results[name].attrs | kind)
     coordinates = {name: values.variable for name, values in results.coords.items() if REPLICATION not in values.dims}
     coordinates |= {axis.dims[0]: axis for axis in more_axes}
     statistics = list(next(iter(columns.values()), ("mean", "se", *COUNTS, "exact")))
-    return xr.Dataset(variables, coordinates | {STATISTIC: statistics}, results.attrs)
+    return xr.Dataset(variables, coordinates | {STATISTIC: statistics}, results.attrs | kind)
 
 
 def summarized(results: Results) -> xr.Dataset:
-    """``results`` if it is a summary, a comparison or quantiles already, and else its summary."""
-    if isinstance(results, xr.DataArray):
-        results = results.to_dataset(name=results.name or "value")
-    return results if isinstance(results, xr.Dataset) and STATISTIC in results.dims else summarize(results)
+    """``results`` if it is a summary, a comparison or quantiles already, and else its summary.
+
+    An axis that ``sel`` has cut down to a scalar is an axis again, so that tables and captions still give its value.
+    """
+    results = opened(results)
+    summary = results if STATISTIC in results.dims else summarize(results)
+    scalars = [name for name, values in summary.coords.items() if not values.ndim and "formula" not in values.attrs]
+    return summary.expand_dims(scalars)
 
 
 def statistic(summary: xr.Dataset, quantity: str, name: str) -> np.ndarray:
@@ -117,7 +124,9 @@ def estimate_name(summary: xr.Dataset) -> str:
 
 
 def require_cells(summary: xr.Dataset) -> None:
-    if len(summary) and not any(summary[name].sel({STATISTIC: list(COUNTS)}).any() for name in summary):
+    if not all(summary.sizes.values()):
+        raise InputError("The selection holds no cell. Keep at least one value of each axis.")
+    if len(summary) and not any(statistic(summary, str(name), key).any() for name in summary for key in COUNTS):
         raise InputError("The job excludes every cell that was selected. Choose other values with --where.")
 
 

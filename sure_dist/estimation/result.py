@@ -1,12 +1,12 @@
 """What ``estimate`` returns, as an object, as JSON and as text."""
 
 import json
-import math
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sure_dist.families.base import Family, Fit
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.strict_json import json_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,8 +79,8 @@ class Estimate:
     def to_json(self) -> str:
         """Strict JSON: an infinite ``tuning`` is the string "Infinity", and the fit of a dropped row is null."""
         values = {key: self[key] for key in self.keys()}
-        values["tuning"] = "Infinity" if math.isinf(self.tuning) else self.tuning
-        values["fitted"] = [None if math.isnan(value) else value for value in self.fitted.tolist()]
+        values["tuning"] = json_number(self.tuning)
+        values["fitted"] = list(map(json_number, self.fitted.tolist()))
         lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in values.items())
         return "{\n" + ",\n".join(lines) + "\n}"
 

@@ -58,8 +58,15 @@ def test_a_cell_whose_partner_is_excluded_has_no_difference_but_is_listed(data_p
     assert [read(compare(data, "method=b"), method="a")[key] for key in ("count", "undefined")] == [0, 0]
 
 
-def test_without_a_record_of_the_data_nothing_is_taken_to_be_paired():
-    assert read(compare(noise(METHODS).drop_attrs(), "method=a"), method="b")["paired"] == 0
+@pytest.mark.parametrize("correlation", [-0.9, 0, 0.9])
+def test_without_a_record_of_the_data_the_standard_error_is_right_however_cells_are_related(correlation):
+    first, other = np.random.default_rng(0).normal(size=(2, 10_000))
+    data = results({"x": [first, correlation * first + math.sqrt(1 - correlation**2) * other]}, METHODS)
+    for bare in (data["x"], data.drop_attrs()):
+        found = read(compare(bare, "method=a"), method="b")
+        assert found["paired"] == 1
+        # An estimated standard error has the relative error 1/√(2m).
+        assert found["se"] == pytest.approx(math.sqrt(2 * (1 - correlation) / 10_000), rel=4 / math.sqrt(20_000))
 
 
 def test_a_comparison_needs_one_value_and_another_to_compare_it_with():

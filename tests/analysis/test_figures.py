@@ -73,6 +73,16 @@ def test_any_sweep_is_drawn_whole_or_the_part_is_stated(sizes, density):
     assert f"Shown: {drawn:,} of {mask.sum():,} cells" in roles.part if drawn < mask.sum() else not roles.part
 
 
+def test_two_numbers_are_named_and_no_line_joins_them():
+    (axes,) = plot(noise({"p": [20, 200]}, exact={"x": [0, 1]}, bound={"x": [2, 3]})).axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["20", "200"]
+    assert all(np.ptp(line.get_ydata()) == 0 for line in axes.lines if line.get_linestyle() != "None")
+
+
+def test_the_main_quantities_are_drawn_first():
+    assert list(figures(noise({"n": [1, 2, 3]}, names="abc", headline=["c"]))) == list("cab")
+
+
 def test_a_figure_of_a_part_says_so():
     figure = plot(noise({"n": list(range(50)), "m": list(range(20))}, 3))
     assert figure.get_suptitle().startswith("Shown: 400 of 1,000 cells, with m = 0, 3,")
@@ -105,15 +115,22 @@ def test_comparisons_and_quantiles_are_plotted_too():
     assert axes.get_ylabel() == "median of y"
     np.testing.assert_equal(points(axes)[0][1], np.median(data["y"].sel(m="a"), 1))
     assert plot(quantiles(data), "y").axes[0].get_xlabel() == "n"
+    assert plot(quantiles(data)["y"].sel(quantile=0.25)).axes[0].get_ylabel() == "0.25 quantile of y"
     with pytest.raises(InputError, match="one of x, y"):
         plot(data)
+
+
+@pytest.mark.parametrize("draw", [plot, figures])
+def test_an_empty_selection_is_refused(draw):
+    with pytest.raises(InputError, match="holds no cell"):
+        draw(noise({"n": [1, 2]}).isel(n=[]))
 
 
 def test_the_papers_figures_have_a_row_for_each_signal_and_three_columns(tmp_path, client):
     sizes = [10, 50, 250]
     data = run(small_job(signal=["zero", "weak_sparsity"], n=sizes), tmp_path / "s.zarr", client)
     found = figures(data)
-    assert list(found) == ["optimism_shrinkage", "optimism_james_stein", "edf", "excess_risk", "tuning"]
+    assert list(found) == ["optimism_shrinkage", "optimism_james_stein", "edf", "loss", "excess_risk", "tuning"]
     cell = summarize(data).sel(family="shrinkage", signal="weak_sparsity")
     columns = [
         (["edf", "edf_stein", "edf_bootstrap", "edf_observed"], 1),

@@ -10,6 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sure_dist import InputError, compare, quantiles, summarize, table
+from sure_dist.analysis.results import select
 from sure_dist.analysis.tables import as_headline
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED
 from tests.analysis.datasets import AWKWARD, noise, read, results
@@ -81,7 +82,8 @@ def test_csv_and_json_hold_every_bit():
     for name, value in read(summary, eta=0.1 + 0.2, on=True).items():
         assert math.isnan(value) or float(lines[0][name]) == records[0][name] == value
     assert [lines[1][key] for key in ("eta", "on", "exact", "count")] == ["inf", "true", "", "30"]
-    assert [records[1][key] for key in ("eta", "on", "exact")] == ["inf", True, None]
+    assert [records[1][key] for key in ("eta", "on", "exact")] == ["Infinity", True, None]
+    assert json.loads(table(results({"x": [1, -math.inf]}), "json"))[0]["mean"] == "-Infinity"
 
 
 def test_users_names_stay_text():
@@ -136,6 +138,26 @@ def test_one_cell_quantiles_and_parts_of_summaries_have_tables(form):
     assert "500.5" in table(one, form)
     assert "500.5" in table(summarize(one).sel(statistic=["mean", "se"]), form)
     assert all(value in table(quantiles(one), form) for value in ("0.25", "250", "750"))
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_table_says_what_it_holds_however_it_was_cut_out(form):
+    data = small(data_parameters=["n"])
+    for whole in (compare(data, "family=b"), quantiles(data)):
+        assert table(whole["x"], form) == table(whole, form)
+    assert table(data.sel(n=50), form) == table(data.sel(n=[50]), form)
+    assert "0.75" in table(quantiles(data).sel(quantile=0.75), form)
+
+
+def test_quantities_come_in_the_studys_order_unless_another_is_asked_for():
+    def order(data):
+        return [record["quantity"] for record in json.loads(table(data, "json"))]
+
+    as_zarr_gives_it = noise({}, names="abc").assign_attrs(variables=json.dumps(["c", "a", "b"]))
+    assert order(as_zarr_gives_it) == list("cab")
+    assert order(as_zarr_gives_it.assign(_=as_zarr_gives_it["a"])) == list("cab_")
+    assert order(as_zarr_gives_it[["b", "c"]]) == list("bc")
+    assert order(select(as_zarr_gives_it, quantities=["a", "b", "c"])) == list("abc")
 
 
 def test_the_headline_says_how_many_cells_it_shows():

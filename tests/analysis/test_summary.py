@@ -136,6 +136,9 @@ def test_selections_take_values_as_a_user_types_them():
     for typed, message in [("n", "AXIS=VALUE"), ("famly=a", "mean family"), ("n=1001", "1000"), ("eta=nan", "eta")]:
         with pytest.raises(InputError, match=message):
             select(data, typed)
+    with pytest.raises(InputError, match="No value is given for n"):
+        select(data, {"n": []})
+    assert list(select(noise({}, names=["edf", "e"]), quantities="edf")) == ["edf"]
 
 
 @pytest.mark.parametrize(

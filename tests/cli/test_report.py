@@ -43,7 +43,7 @@ def test_the_page_holds_everything_and_each_figure_is_also_a_file(cli, store):
     assert {*links, "index.html", MANIFEST} == set(contents(page.parent))
     images = [base64.b64decode(found) for found in re.findall(r'src="data:image/png;base64,([^"]+)"', text)]
     assert images == [(page.parent / name).read_bytes() for name in links if name.endswith(".png")]
-    assert len(images) == text.count("src=") == 5
+    assert len(images) == text.count("src=") == 6
     assert all((page.parent / name).read_bytes().startswith(b"%PDF") for name in links if name.endswith(".pdf"))
     assert all(words in text for words in ("Complete.", "240 of 240", "numpy", "Quantiles of 60", "exact "))
     job = tomllib.loads(html.unescape(re.search("<pre>(.*)</pre>", text, re.S)[1]))

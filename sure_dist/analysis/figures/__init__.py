@@ -12,12 +12,12 @@ from sure_dist.analysis.figures.roles import MAX_PANELS
 from sure_dist.analysis.figures.style import Sheet, text
 from sure_dist.analysis.figures.sweep import sweep_sheet
 from sure_dist.analysis.quantiles import quantiles
-from sure_dist.analysis.results import Conditions, Results, opened, replications, select
-from sure_dist.analysis.summary import present, statistic, summarize, summarized
+from sure_dist.analysis.results import Conditions, Results, opened, recorded, replications, select
+from sure_dist.analysis.summary import present, require_cells, statistic, summarize, summarized
 from sure_dist.errors import InputError
 
 _ALL_PANELS = 120  # Drawing is slow, so the figures of single quantities share these, down to four each.
-_BESIDE_COLUMNS = ("edf", "excess_risk")
+_BESIDE_COLUMNS = ("edf", "loss", "excess_risk", "tuning")
 
 
 def plot(
@@ -32,16 +32,18 @@ def plot(
 
     The axis ``x`` runs across, ``color`` gives the colours and the others the panels. Those not named are chosen.
     """
-    results = select(opened(results), where, [quantity] if quantity else [])
+    results = select(opened(results), where, quantity or ())
     if len(results.data_vars) != 1:
         raise InputError(f"Name the quantity to plot: one of {', '.join(map(str, results.data_vars))}.")
-    return _noted(sweep_sheet(summarized(results), str(next(iter(results.data_vars))), x=x, colour=color))
+    require_cells(summary := summarized(results))
+    return _noted(sweep_sheet(summary, str(next(iter(results.data_vars))), x=x, colour=color))
 
 
 def figures(results: Results, *, where: Conditions = ()) -> dict[str, Figure]:
     """The figures of the report, by name."""
     results = select(replications(results), where)
-    return {sheet.name: _noted(sheet) for sheet in sheets(results, summarize(results), tuning_quartiles(results))}
+    require_cells(summary := summarize(results))
+    return {sheet.name: _noted(sheet) for sheet in sheets(results, summary, tuning_quartiles(results))}
 
 
 def tuning_quartiles(results: xr.Dataset) -> xr.Dataset | None:
@@ -52,11 +54,12 @@ def tuning_quartiles(results: xr.Dataset) -> xr.Dataset | None:
 
 
 def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None) -> Iterator[Sheet]:
-    """The study's own figures, and then single quantities against the sweep."""
-    study, names = results.attrs.get("study"), present(summary)
+    """The study's own figures, and then single quantities against the sweep, its main ones first."""
+    study, main = results.attrs.get("study"), recorded(results, "headline", [])
+    names = sorted(present(summary), key=lambda name: name not in main)
     if study == "excess_optimism" and has_columns(summary):
         yield from optimism_sheets(summary)
-        names = [name for name in (*_BESIDE_COLUMNS, "tuning") if name in names]
+        names = [name for name in _BESIDE_COLUMNS if name in names]
     elif study == "thresholding":
         from sure_dist.analysis.figures.thresholding import law_sheet, risk_sheets
 

@@ -16,7 +16,10 @@ LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
 
 
 class Across:
-    """The horizontal axis: numbers, on a logarithmic scale if they are spaced that way, or else evenly placed names."""
+    """The horizontal axis: numbers, on a logarithmic scale if they are spaced that way, or else evenly placed names.
+
+    Two numbers are placed as names are: a line between them would claim a shape that nobody has measured.
+    """
 
     def __init__(self, summary: xr.Dataset, roles: Roles) -> None:
         self.name, self.labels, self.places = roles.x or "", [""], np.zeros(1)
@@ -25,7 +28,7 @@ class Across:
             kept = roles.kept[roles.x]
             values, labels = summary[roles.x].values[kept], short_labels(summary, roles.x)
             self.labels = [labels[position] for position in kept]
-            self.numeric = is_numeric(summary, roles.x) and len(kept) > 1 and bool((abs(values) < LARGEST).all())
+            self.numeric = is_numeric(summary, roles.x) and len(kept) > 2 and bool((abs(values) < LARGEST).all())
             self.whole = values.dtype.kind == "i"
             self.places = values.astype(float) if self.numeric else np.arange(len(kept), dtype=float)
         self._order = np.argsort(self.places)

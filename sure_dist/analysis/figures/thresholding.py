@@ -1,5 +1,6 @@
 """The thresholding study: the law of the scaled error, the deletion probability and the scaled risk."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -28,7 +29,6 @@ from sure_dist.analysis.results import STATISTIC, axes_of, is_numeric, parameter
 from sure_dist.analysis.summary import present, statistic
 from sure_dist.theory.thresholding.law import ThresholdingLaw
 
-_PARAMETERS = ("rule", "variance", "n", "k", "theta", "sigma", "xi", "eta", "alpha")
 _LAWS, _CURVE = 12, 121
 
 
@@ -160,4 +160,4 @@ def _counted(summary: xr.Dataset, quantity: str) -> np.ndarray:
 
 
 def _parameters(summary: xr.Dataset) -> dict[str, Any]:
-    return {name: parameter(summary, name) for name in _PARAMETERS}
+    return {name: parameter(summary, name) for name in inspect.signature(ThresholdingLaw).parameters}

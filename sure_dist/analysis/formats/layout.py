@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from sure_dist.analysis.formats.lines import Lines
-from sure_dist.analysis.results import is_numeric, short_labels, spread
+from sure_dist.analysis.results import axes_of, is_numeric, short_labels, spread
 from sure_dist.analysis.rounding import rounded
 from sure_dist.analysis.summary import estimate_name, present
 from sure_dist.inputs.names import choose
@@ -115,8 +115,8 @@ def comparison_text(lines: Lines) -> str:
 def _across(summary: xr.Dataset, labels: list[list[str]], numeric: list[bool]) -> int | None:
     """Probabilities, a few quantities, or else an axis with few values, and one of names before one of numbers."""
     last = len(labels) - 1
-    if "quantile_axis" in summary.attrs and summary.attrs["quantile_axis"] in summary.dims:
-        return last - 1
+    if summary.attrs.get("quantile_axis") in summary.dims:
+        return axes_of(summary).index(summary.attrs["quantile_axis"])
     if 1 < len(labels[last]) <= _COLUMNS:
         return last
     short = [i for i in range(last) if 1 < len(labels[i]) <= _COLUMNS]

@@ -11,6 +11,7 @@ import xarray as xr
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import label_text
 from sure_dist.analysis.summary import estimate_name
+from sure_dist.numerics.strict_json import json_number
 
 
 def as_csv(summary: xr.Dataset) -> str:
@@ -20,7 +21,7 @@ def as_csv(summary: xr.Dataset) -> str:
 
 
 def as_json(summary: xr.Dataset) -> str:
-    """A list with an object for each line of the CSV. JSON has no NaN or infinity: they are null, "inf" and "-inf"."""
+    """A list with an object for each line of the CSV. NaN is null, and infinity "Infinity" or "-Infinity"."""
     names, columns = _columns(summary, _json)
     record = "{" + ", ".join(f"{_json(name).replace('%', '%%')}: %s" for name in names) + "}"
     return "[\n" + ",\n".join(record % line for line in zip(*columns, strict=True)) + "\n]\n"
@@ -61,6 +62,6 @@ def _field(value: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    if isinstance(value, float):
-        return repr(value) if math.isfinite(value) else "null" if math.isnan(value) else f'"{value}"'
+    if isinstance(value, float) and isinstance(value := json_number(value), float):
+        return repr(value)  # As json.dumps would, in a fraction of its time.
     return json.dumps(value, ensure_ascii=False)

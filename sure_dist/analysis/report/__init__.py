@@ -26,7 +26,7 @@ def report(
     out: str | os.PathLike[str] | None = None,
     *,
     where: Conditions = (),
-    quantities: Sequence[str] = (),
+    quantities: str | Sequence[str] = (),
 ) -> Path:
     """Write the report of a store or a Dataset into the folder ``out``, and return the path of its page.
 
@@ -36,7 +36,7 @@ def report(
 
 
 def write_report(
-    results: Results, out: str | os.PathLike[str] | None, where: Conditions, quantities: Sequence[str]
+    results: Results, out: str | os.PathLike[str] | None, where: Conditions, quantities: str | Sequence[str]
 ) -> tuple[Path, Status | None]:
     """The page, and the status of the store, if ``results`` is one."""
     journal, title, usual = None, "Simulation report", Path("report")
