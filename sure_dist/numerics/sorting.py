@@ -9,11 +9,19 @@ from typing import TypeAlias
 
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, load, maximum, minimum, store
+from sure_dist.numerics.lanes import WIDTH, Lanes, load, maximum, minimum, splat, store
 
 BLOCK = 4
 
 _Block: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
+
+
+@inline
+def pad_blocks(lines: Array, count: int) -> int:
+    """Add ``BLOCK - 1`` lines of zeros after the first ``count``, and return the number of blocks that those need."""
+    for extra in range(BLOCK - 1):
+        store(lines, (count + extra) * WIDTH, splat(0.0))
+    return (count + BLOCK - 1) // BLOCK
 
 
 @inline

@@ -4,10 +4,12 @@ import pytest
 from scipy import special, stats
 
 from sure_dist.families.base import Problem
-from sure_dist.families.bootstrap import gaussian_draws
+from sure_dist.families.bootstrap import gaussian_draws, scanned_draws
 from sure_dist.families.monte_carlo import trial
+from sure_dist.families.resampling import gaussian_noise, residual_noise
 from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
 from sure_dist.families.threshold.stopping import FAILURE, plan_pauses, safe_gap
+from sure_dist.families.tiles import draw_in_tiles, suits_tiles
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, store
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -37,17 +39,31 @@ def random_numbers(key, first_draw, others, nulls):
     return normals[:others], units
 
 
+def noise_in_rows(noise, count, n, draws):
+    """What the tiles hold, as centres × draws × n."""
+    values = []
+
+    def keep(tiles):
+        tiles.found[:] = (len(values) + np.arange(tiles.found[:, :, 0].size)).reshape(*tiles.found.shape[:2], 1, WIDTH)
+        values.extend(tiles.noise.transpose(0, 1, 3, 2).copy().reshape(-1, n))
+
+    places = draw_in_tiles(keep, np.zeros((count, n)), np.zeros(count), np.ones(count), noise, draws).edf
+    return np.ascontiguousarray(np.array(values)[places.astype(int)])
+
+
 def full_scan(family, centre, variance, draws):
     """The plain Monte Carlo step on the shortcut's own random numbers, with every null drawn."""
-    garrote, n = isinstance(family, Garrote), len(centre)
-    in_lanes = sparse.is_sparse(centre[None], garrote)[0]
-    nulls = sparse._null_counts(centre[None], garrote)[0] if in_lanes else 0
-    means = np.append(centre[centre != 0], np.zeros(nulls)) if nulls else centre
-    noise = [] if in_lanes else [GAUSSIAN.draw(KEY, np.arange(1), n, part) for part in range(draws)]
-    for at in range(0, draws * in_lanes, WIDTH):
-        normals, units = random_numbers(KEY, at, n - nulls, nulls)
-        depths = np.cumsum(-np.log(units) / np.arange(nulls, 0, -1)[:, None], axis=0)
-        noise.append(np.vstack([normals, -special.ndtri(-np.expm1(-depths) / 2)]).T)
+    n, nulls, means, noise = len(centre), np.count_nonzero(centre == 0), centre, []
+    if not isinstance(family, Garrote) and sparse.is_sparse(centre[None], draws)[0]:
+        means = np.append(centre[centre != 0], np.zeros(nulls))
+        for at in range(0, draws, WIDTH):
+            normals, units = random_numbers(KEY, at, n - nulls, nulls)
+            depths = np.cumsum(-np.log(units) / np.arange(nulls, 0, -1)[:, None], axis=0)
+            noise.append(np.vstack([normals, -special.ndtri(-np.expm1(-depths) / 2)]).T)
+    elif suits_tiles(draws, n):
+        noise = noise_in_rows(gaussian_noise(KEY, np.arange(1), 1.0, n), 1, n, draws)[0]
+    else:
+        noise = [GAUSSIAN.draw(KEY, np.arange(1), n, part) for part in range(draws)]
     variances = np.array([variance])
     anchor = family.anchor(centre[None], variances)
     found = trial(family, means[None], np.sqrt(variance) * np.vstack(noise)[None, :draws], variances, anchor)
@@ -64,7 +80,7 @@ CASES = [
     (SoftThreshold, 1, 1, 2, 1.0),
     (SoftThreshold, 10, 3, 2, 1.0),
     (SoftThreshold, 79, 79, 3, 0.1),
-    (SoftThreshold, 81, 0, 0, 1.0),
+    (SoftThreshold, 61, 0, 0, 1.0),
     (SoftThreshold, 140, 44, 1, 2.5),
     (SoftThreshold, 192, 0, 0, 1.0),
     (SoftThreshold, 316, 55, 0.6, 1.0),
@@ -79,7 +95,7 @@ CASES = [
     (Garrote, 1, 0, 0, 1.0),
     (Garrote, 21, 21, 2, 0.1),
     (Garrote, 316, 20, 2, 1.0),
-    (Garrote, 1001, 20, 2, 0.5),
+    (Garrote, 1051, 20, 2, 0.5),
 ]
 
 
@@ -101,6 +117,17 @@ def test_the_shortcut_matches_plain_draws_in_distribution(kind, n, count, height
     plain = gaussian_draws(family, centre[None], variance, stream_key("plain"), np.arange(1), 6000)
     for ours, expected in zip(draw(family, centre, variance, 20_000), plain, strict=True):
         assert stats.ks_2samp(ours.round(8), expected[0].round(8), method="asymp").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("kind", [SoftThreshold, Garrote])
+@pytest.mark.parametrize(("n", "count", "draws"), [(1, 3, 2), (3, 19, 10), (38, 2, 70)])
+def test_resampled_residuals_get_no_control_variate(kind, n, count, draws):
+    family, rng = kind(Problem(n, sigma=3.0)), np.random.default_rng(0)
+    centres, pools, variances = rng.normal(size=(count, n)), rng.normal(size=(count, n)), rng.uniform(0.5, 3, count)
+    noise = residual_noise(KEY, np.arange(count), pools, None)
+    plain = trial(family, centres, noise_in_rows(noise, count, n, draws), variances, np.zeros(count))
+    expected = np.reshape([plain.fit.tuning, plain.plain_term, plain.fit.df], (3, count, draws))
+    np.testing.assert_allclose(scanned_draws(family, centres, variances, noise, draws), expected, atol=1e-11)
 
 
 def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):

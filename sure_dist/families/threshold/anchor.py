@@ -1,79 +1,114 @@
 """A quick guess at the threshold that SURE will pick about a centre, for the bootstrap's control variate.
 
-If the sizes |y| have mean density f and T(t) of them exceed t, the mean of SURE has the slope 2(tT - f) under soft
-thresholding, and 4(t(t² + 1)R - f) under the garrote, with R the integral of f/y² beyond t. Here f is taken on a grid.
+The mean of SURE is a sum over the coordinates, so it is tabulated on a grid of means and thresholds. If a size |y| has
+the density f and exceeds t with chance T, its share has the slope 2(tT - f) under soft thresholding, and
+4(t(t² + 1)R - f) under the garrote, with R the integral of f/y² beyond t.
 """
 
 import math
+from functools import cache
 
 import numpy as np
 
-from sure_dist.numerics.arrays import Array
-from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.lanes import WIDTH, fma, load, store
+from sure_dist.families.threshold.formulas import least_lane
+from sure_dist.numerics.arrays import Array, Flags
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.lanes import WIDTH, fma, load, minimum, select, splat, store, store_selected
+from sure_dist.numerics.workspace import aligned_lines, borrowing
 
 _STEP = 1 / 16
-_THRESHOLDS = 96  # Grid points: for thresholds,
+_THRESHOLDS = 6 * WIDTH  # Grid points: for thresholds,
 _MEANS = 128  # for means, beyond which a coordinate is always kept,
 _SIZES = 192  # and for sizes.
+_PLACES = np.arange(float(WIDTH))
+_VARIANCES = (_STEP**2, 16.0)
 
 
-@kernel
 def anchors(centres: Array, variances: Array, garrote: bool) -> Array:
-    out, weights, density = np.empty(len(centres)), np.empty(_MEANS + 1), np.empty(_SIZES)
-    bell, bell_variance = np.empty(_SIZES + 2 * _MEANS), np.nan
-    for row in range(len(centres)):
-        if variances[row] != bell_variance:
-            bell_variance = variances[row]
-            spread = max(math.sqrt(bell_variance), _STEP)
-            for i in range(len(bell)):
-                bell[i] = math.exp(-0.5 * ((i - _MEANS) * _STEP / spread) ** 2) / (spread * math.sqrt(2 * math.pi))
-        far = _bin(centres[row], garrote, weights)
-        for i in range(_SIZES):
-            density[i] = 0.0
-        for point in range(_MEANS + 1):
-            if weights[point]:
-                for at in range(0, _SIZES, WIDTH):
-                    folded = load(bell, _MEANS + at - point) + load(bell, _MEANS + at + point)
-                    store(density, at, fma(folded, weights[point], load(density, at)))
-        out[row] = _least(density, far, garrote)
+    """Variances are rounded so that few tables are needed, more finely for long rows, whose threshold is surer."""
+    fineness = min(math.ceil(math.sqrt(centres.shape[1]) / 4), 16)
+    grades = np.rint(fineness * np.log2(variances.clip(*_VARIANCES) / _VARIANCES[0])).astype(np.int64)
+    out = np.empty(len(centres))
+    for grade in np.flatnonzero(np.bincount(grades)).tolist():
+        _fill(centres, grades == grade, garrote, _table(_VARIANCES[0] * 2 ** (grade / fineness), garrote), out)
     return out
 
 
-@inline
-def _bin(centre: Array, garrote: bool, weights: Array) -> float:
-    """Share each mean between its two grid points. Returns T or R for the means beyond the grid."""
-    for point in range(_MEANS + 1):
-        weights[point] = 0.0
-    zeros, far = 0, 0.0
-    for i in range(len(centre)):
-        position = abs(centre[i]) / _STEP
+@cache
+def _table(variance: float, garrote: bool) -> Array:
+    """In proportion, the mean of SURE at each threshold less that at the last one, for each mean.
+
+    A last row is for the means beyond the grid, to be weighted by their T or R.
+    """
+    bell = np.array([math.exp(-0.5 * (i * _STEP) ** 2 / variance) for i in range(_SIZES + _MEANS)])
+    means, sizes = np.ogrid[: _MEANS + 1, :_SIZES]
+    density = np.zeros((_MEANS + 2, _SIZES))
+    density[:-1] = (bell[abs(sizes - means)] + bell[sizes + means]) / math.sqrt(2 * math.pi * variance)
+    t = _STEP * sizes[0, :-1]
+    masses = (density[:, :-1] + density[:, 1:]) * (_STEP / 2) / (np.maximum(t, 1e-9) * (t + _STEP) if garrote else 1)
+    masses[-1, -1] = 1
+    slopes = t * (t * t + 1 if garrote else 1) * _sums_onward(masses) - density[:, :-1]
+    rises = slopes[:, :_THRESHOLDS] + slopes[:, 1 : _THRESHOLDS + 1]
+    rises[:, -1] = 0
+    table = aligned_lines(rises.size // WIDTH)[: rises.size].reshape(rises.shape)
+    return np.negative(_sums_onward(rises), out=table)
+
+
+def _sums_onward(rows: Array) -> Array:
+    return rows[:, ::-1].cumsum(axis=1)[:, ::-1]
+
+
+@kernel
+def _fill(centres: Array, chosen: Flags, garrote: bool, table: Array, out: Array) -> None:
+    weights, points = np.zeros(_MEANS + 2), np.empty(_MEANS + 3, np.uint64)
+    sure = aligned_lines(_THRESHOLDS // WIDTH + 1)
+    for row in range(len(centres)):
+        if chosen[row]:
+            count = _bin(centres, row, garrote, weights, points)
+            for at in range(0, _THRESHOLDS, WIDTH):
+                sums = splat(0.0)
+                for i in range(count):
+                    sums = fma(load(table, np.int64(points[i]) * _THRESHOLDS + at), weights[points[i]], sums)
+                store(sure, at, sums)
+            for i in range(count):
+                weights[points[i]] = 0.0
+            out[row] = _least(sure)
+
+
+@borrowing
+def _bin(centres: Array, row: int, garrote: bool, weights: Array, points: Array) -> int:
+    """Share each mean between its two grid points. Lists the ``points`` that get some weight, and counts them."""
+    count, zeros = 0, 0.0
+    for i in range(centres.shape[1]):
+        position = abs(centres[row, i]) / _STEP
         if position == 0:
             zeros += 1
         elif position < _MEANS:
             point = int(position)
-            weights[point] += point + 1 - position
-            weights[point + 1] += position - point
+            count = _add(point, point + 1 - position, weights, points, count)
+            count = _add(point + 1, position - point, weights, points, count)
         else:
-            far += 1 / centre[i] ** 2 if garrote else 1.0
-    weights[0] += zeros
-    return far
+            count = _add(_MEANS + 1, 1 / centres[row, i] ** 2 if garrote else 1.0, weights, points, count)
+    return _add(0, zeros, weights, points, count)
 
 
-@inline
-def _least(density: Array, beyond: float, garrote: bool) -> float:
-    """Integrate the slope down from the largest threshold, and take the root of it where the integral is least."""
-    best, least, level, slope = 0.0, np.inf, 0.0, 0.0
-    for point in range(_SIZES - 2, -1, -1):
-        t, mass, last = point * _STEP, (density[point] + density[point + 1]) * _STEP / 2, slope
-        beyond += mass / (max(t, 1e-9) * (t + _STEP)) if garrote else mass
-        slope = t * (t * t + 1 if garrote else 1.0) * beyond - density[point]
-        if point == _THRESHOLDS:
-            best, least = t, 0.0
-        elif point < _THRESHOLDS:
-            if slope <= 0 < last:
-                share = last / (last - slope)
-                if level - share * last / 2 < least:
-                    best, least = t + (1 - share) * _STEP, level - share * last / 2
-            level -= (slope + last) / 2
-    return best
+@borrowing
+def _add(point: int, weight: float, weights: Array, points: Array, count: int) -> int:
+    before = weights[np.uint64(point)]
+    weights[np.uint64(point)], points[np.uint64(count)] = before + weight, point
+    return count + ((before == 0) & (weight > 0))
+
+
+@borrowing
+def _least(sure: Array) -> float:
+    """The lowest point of the parabola through the least value and its neighbours. A last line is work space."""
+    least, where = splat(np.inf), splat(0.0)
+    for at in range(0, _THRESHOLDS, WIDTH):
+        values = load(sure, at)
+        least, where = minimum(values, least), select(values < least, float(at), where)
+    store_selected(sure, _THRESHOLDS, least == least_lane(least), where + load(_PLACES, 0))
+    best = int(sure[_THRESHOLDS])
+    middle = min(max(best, 1), _THRESHOLDS - 2)
+    left, right = sure[middle - 1] - sure[middle], sure[middle + 1] - sure[middle]
+    point = middle + 0.5 * (left - right) / (left + right) if left + right > 0 else best
+    return _STEP * min(max(point, 0.0), _THRESHOLDS - 1.0)

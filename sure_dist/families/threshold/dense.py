@@ -11,13 +11,15 @@ from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, splat, store, total
 from sure_dist.numerics.streams import normal_pair, open_stream
+from sure_dist.numerics.workspace import aligned_lines
 
 
 def draw_dense(
-    centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
+    centres: Array, anchors: Array, variance: float, key: Key, replications: Integers, draws: int, garrote: bool
 ) -> Array:
     """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
-    out, work = np.empty((3, len(centres), draws)), np.empty((3, centres.shape[1] + 2 * WIDTH))
+    out, lines = np.empty((3, len(centres), draws)), centres.shape[1] // WIDTH + 2
+    work = aligned_lines(3 * lines)[: 3 * lines * WIDTH].reshape(3, -1)
     _draw(centres, anchors, variance, garrote, key, replications, work, out)
     return out
 
@@ -35,7 +37,7 @@ def _draw(
 ) -> None:
     n, scale, noise, sizes, spare = centres.shape[1], math.sqrt(variance), work[0], work[1], work[2]
     for row in range(len(centres)):
-        centre, anchor = centres[row], anchors[row]
+        centre, anchor = centres[row], splat(anchors[row])
         for draw in range(out.shape[2]):
             stream = open_stream(key, replications[row], draw, lane_numbers())
             for at in range(0, n, 2 * WIDTH):

@@ -1,17 +1,21 @@
 """The two families."""
 
 import math
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from sure_dist.errors import ParameterError
-from sure_dist.families.base import Draws, Family, Fit, Problem
+from sure_dist.families.base import Draws, Family, Fit, Problem, Tiles
+from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.threshold.anchor import anchors
 from sure_dist.families.threshold.dense import draw_dense
 from sure_dist.families.threshold.formulas import estimate_and_df
 from sure_dist.families.threshold.search import best_thresholds
+from sure_dist.families.threshold.short import scan_tiles
 from sure_dist.families.threshold.sparse import draw_sparse, is_sparse
+from sure_dist.families.tiles import draw_in_tiles, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -63,17 +67,20 @@ class SoftThreshold(Family):
         return np.ones(len(centres), dtype=bool)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        sparse = is_sparse(centres, self._garrote)
-        fixed = self.anchor(centres, np.full(len(centres), float(variance)))
-        arguments = (float(variance), self._garrote, key)
+        sparse = np.zeros(len(centres), dtype=bool) if self._garrote else is_sparse(centres, draws)
         if sparse.all() or not sparse.any():
-            out = (draw_sparse if sparse.all() else draw_dense)(centres, fixed, *arguments, replications, draws)
-        else:
-            out = np.empty((3, len(centres), draws))
-            for draw, rows in ((draw_sparse, sparse), (draw_dense, ~sparse)):
-                out[:, rows] = draw(centres[rows], fixed[rows], *arguments, replications[rows], draws)
-        out[0] *= self.problem.sigma
+            return self._draw(bool(sparse.any()), centres, float(variance), key, replications, draws)
+        out = np.empty((3, len(centres), draws))
+        for kind, rows in ((True, sparse), (False, ~sparse)):
+            out[:, rows] = self._draw(kind, centres[rows], float(variance), key, replications[rows], draws)
         return Draws(*out)
+
+    def can_scan(self, centres: Array) -> Flags:
+        return np.ones(len(centres), dtype=bool)
+
+    def scan(self, tiles: Tiles) -> None:
+        """Gaussian noise goes to ``shortcut``, and under any other this family has no control variate."""
+        scan_tiles(tiles, self._garrote, controlled=False, sigma=self.problem.sigma)
 
     def cost(self) -> float:
         return 3e-9 * (3 + self.dimension)
@@ -82,6 +89,20 @@ class SoftThreshold(Family):
         """A sparse centre costs about 13√n ns. The centres are not known yet, so take the geometric mean with dense."""
         dense = 0.6 * self.cost()
         return dense if self._garrote else min(dense, math.sqrt(dense * 1.3e-8 * math.sqrt(self.dimension)))
+
+    def _draw(
+        self, sparse: bool, centres: Array, variance: float, key: Key, replications: Integers, draws: int
+    ) -> Draws:
+        variances, sigma = np.full(len(centres), variance), self.problem.sigma
+        fixed = self.anchor(centres, variances)
+        if not sparse and suits_tiles(draws, self.dimension):
+            scan = partial(scan_tiles, garrote=self._garrote, controlled=True, sigma=sigma)
+            noise = gaussian_noise(key, replications, variance, self.dimension)
+            return draw_in_tiles(scan, centres, fixed, variances, noise, draws)
+        arguments = (centres, fixed, variance, key, replications, draws)
+        out = draw_sparse(*arguments) if sparse else draw_dense(*arguments, self._garrote)
+        out[0] *= sigma
+        return Draws(*out)
 
     def _apply(self, y: Array, thresholds: Array) -> tuple[Array, Array]:
         estimates = np.empty(y.shape)  # NumPy asks for huge pages, and numba does not.

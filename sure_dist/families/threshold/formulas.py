@@ -9,7 +9,7 @@ import numpy as np
 from sure_dist.families.rules import adaptive_soft, soft
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, maximum, select, splat, store
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, lane, load, maximum, minimum, select, splat, store
 
 
 @inline
@@ -23,11 +23,11 @@ def estimate_and_df(value: Lanes, threshold: Lanes, garrote: bool) -> tuple[Lane
 
 @inline
 def add_terms(
-    sums: tuple[Lanes, Lanes, Lanes], value: Lanes, error: Lanes, threshold: Lanes, anchor: float, garrote: bool
+    sums: tuple[Lanes, Lanes, Lanes], value: Lanes, error: Lanes, threshold: Lanes, anchor: Lanes, garrote: bool
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Add a coordinate to ⟨estimate at ``threshold`` - estimate at ``anchor``, error⟩, and to the df at each."""
     tuned, tuned_df = estimate_and_df(value, threshold, garrote)
-    fixed, fixed_df = estimate_and_df(value, splat(anchor), garrote)
+    fixed, fixed_df = estimate_and_df(value, anchor, garrote)
     return fma(tuned - fixed, error, sums[0]), sums[1] + tuned_df, sums[2] + fixed_df
 
 
@@ -66,3 +66,11 @@ def best_of_sorted(sizes: Array, count: int, floor: Lanes, garrote: bool, invers
         better = (sure < least) & (size >= floor)
         best, least = select(better, size, best), select(better, sure, least)
     return best
+
+
+@inline
+def least_lane(values: Lanes) -> float:
+    least = np.inf
+    for i in range(WIDTH):
+        least = minimum(lane(values, i), least)
+    return least

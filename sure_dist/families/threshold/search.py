@@ -29,7 +29,7 @@ from sure_dist.numerics.lanes import (
     total,
 )
 from sure_dist.numerics.sorting import BLOCK, sort_blocks
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.workspace import aligned_lines, borrowing
 
 _SHORT = 320  # The longest row for which a network is the quicker way.
 _LEAF = 2 * WIDTH
@@ -119,7 +119,7 @@ def _bound(part: _Part, garrote: bool) -> float:
     return part.squares_below + inside + kept_sure(low, part.count_above, part.inverses_above, garrote)
 
 
-@inline
+@borrowing
 def _pivot(sizes: Array, part: _Part) -> float:
     """The median of three sizes, one from each third of the part, at an offset that no usual order of data follows."""
     third = part.length // 3
@@ -128,7 +128,7 @@ def _pivot(sizes: Array, part: _Part) -> float:
     return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
-@inline
+@borrowing
 def _split(sizes: Array, spare: Array, part: _Part, pivot: float, garrote: bool) -> tuple[_Part, _Part, float]:
     """The parts below and above ``pivot``, and SURE at it. The lower stays in place; the upper goes to ``spare``."""
     lows, highs, low_squares, high_squares, high_inverses = 0, 0, splat(0.0), splat(0.0), splat(0.0)
@@ -153,7 +153,7 @@ def _split(sizes: Array, spare: Array, part: _Part, pivot: float, garrote: bool)
     )
 
 
-@inline
+@borrowing
 def _try_each(sizes: Array, part: _Part, garrote: bool, best: float, least: float) -> tuple[float, float]:
     stop = part.start + part.length
     for at in range(part.start, stop, WIDTH):

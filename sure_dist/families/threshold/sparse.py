@@ -1,4 +1,4 @@
-"""Gaussian draws about a centre, one to a lane, that leave most of its zeros undrawn.
+"""Soft thresholding of Gaussian draws about a centre, one to a lane, that leave most of its zeros undrawn.
 
 The zeros, or nulls, arrive largest first, until a lower threshold is out of the question. The other coordinates are all
 drawn, sorted by a network and merged with them. docs/shortcuts.md explains the method.
@@ -12,7 +12,7 @@ from sure_dist.families.threshold.formulas import add_terms, best_of_sorted
 from sure_dist.families.threshold.nulls import Centre, draw_nulls
 from sure_dist.families.threshold.stopping import Pauses, gap_memory, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
-from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
     WIDTH,
@@ -26,41 +26,38 @@ from sure_dist.numerics.lanes import (
     store_first,
 )
 from sure_dist.numerics.order_statistics import size_table
-from sure_dist.numerics.sorting import BLOCK, merge_blocks, sort_blocks
+from sure_dist.numerics.sorting import BLOCK, merge_blocks, pad_blocks, sort_blocks
 from sure_dist.numerics.streams import Stream, normal_pair, open_stream
 from sure_dist.numerics.workspace import aligned_lines, borrowing
 
-_FEW_NULLS = 80  # With fewer, no scan stops early enough to pay, and they are drawn like the other coordinates.
+_FEW_NULLS = 60  # With fewer, no scan stops early enough to pay, and every coordinate is drawn.
 _ROOM = 4096  # Nulls that the first attempt has room for.
 
 
-def is_sparse(centres: Array, garrote: bool) -> Flags:
-    """The centres that have few coordinates to draw in full, or few enough for their n.
+def is_sparse(centres: Array, draws: int) -> Flags:
+    """The centres that have enough zeros for the lanes that ``draws`` fill, and few enough other coordinates.
 
     The network costs more for each coordinate as it outgrows each cache, so longer rows must have a larger share of
     zeros. The last limit bounds the memory.
     """
     n = centres.shape[1]
-    return n - _null_counts(centres, garrote) <= max(900, min(n // 2, 2048), min(n // 12, 2**17))
+    fewest = max(_FEW_NULLS * WIDTH / min(draws, WIDTH), n - max(900, min(n // 2, 2048), min(n // 12, 2**17)))
+    return _null_counts(centres) >= fewest if n >= fewest else np.zeros(len(centres), dtype=bool)
 
 
-def draw_sparse(
-    centres: Array, anchors: Array, variance: float, garrote: bool, key: Key, replications: Integers, draws: int
-) -> Array:
+def draw_sparse(centres: Array, anchors: Array, variance: float, key: Key, replications: Integers, draws: int) -> Array:
     """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
-    n, nulls, out = centres.shape[1], _null_counts(centres, garrote), np.empty((3, len(centres), draws))
-    pauses, most, room = plan_pauses(n, nulls, variance), n - nulls.min(initial=n), min(n, _ROOM)
-    arguments = (centres, nulls, anchors, variance, garrote, pauses, size_table(), key, replications, out, most)
+    n, nulls, out = centres.shape[1], _null_counts(centres), np.empty((3, len(centres), draws))
+    pauses, most, room = plan_pauses(n, nulls, variance), n - nulls.min(), min(n, _ROOM)
+    arguments = (centres, nulls, anchors, variance, pauses, size_table(), key, replications, out, most)
     row = 0
     while (row := _draw(*arguments, row, room)) < len(centres):
         room *= 4
     return out
 
 
-def _null_counts(centres: Array, garrote: bool) -> Integers:
-    """How many coordinates to draw in order. The garrote has no stopping rule, so it gains nothing by that."""
-    zeros = (centres == 0).sum(axis=1)
-    return np.where((zeros >= _FEW_NULLS) & (not garrote), zeros, 0)
+def _null_counts(centres: Array) -> Integers:
+    return (centres == 0).sum(axis=1)
 
 
 @kernel
@@ -69,7 +66,6 @@ def _draw(
     null_counts: Integers,
     anchors: Array,
     variance: float,
-    garrote: bool,
     pauses: Pauses,
     table: Array,
     key: Key,
@@ -79,32 +75,31 @@ def _draw(
     start: int,
     room: int,
 ) -> int:
-    """Fill ``out`` from row ``start``. Returns the first row not done, for want of ``room`` for its nulls."""
+    """Fill ``out`` from row ``start``. Returns the first row not done, for want of ``room`` for its nulls.
+
+    No centre has more than ``most`` other coordinates.
+    """
     (rows, n), draws, scale = centres.shape, out.shape[2], math.sqrt(variance)
     means, noise, sizes = np.empty(most + BLOCK), aligned_lines(most + BLOCK), aligned_lines(most + BLOCK)
     depths, null_sizes, merged = aligned_lines(room), aligned_lines(2 * room), aligned_lines(most + room + 2 * BLOCK)
     gaps = gap_memory(pauses)
     for row in range(start, rows):
-        nulls, anchor, found = null_counts[row], anchors[row], 0
-        others = n - nulls
+        nulls, anchor, others = null_counts[row], anchors[row], 0
         for i in range(n):
-            means[found] = centres[row, i]
-            found += nulls == 0 or centres[row, i] != 0
-        if nulls:
-            gaps.fill(0.0)
+            means[others] = centres[row, i]
+            others += centres[row, i] != 0
+        centre = Centre(row, nulls, others, anchor, scale)
+        gaps.fill(0.0)
         for at in range(0, draws, WIDTH):
             stream = open_stream(key, replications[row], 0, lane_numbers() + at)
             stream = _draw_others(stream, means, others, scale, noise, sizes)
-            candidates, count, floor, drawn = sizes, others, splat(0.0), 0
-            if nulls:
-                centre = Centre(row, nulls, others, anchor, scale)
-                drawn, live = draw_nulls(stream, centre, pauses, table, sizes, gaps, depths, null_sizes)
-                if not drawn:
-                    return row
-                floor = load(null_sizes, (live - 1) * WIDTH) if live < nulls else floor
-                candidates, count = merged, _merge(sizes, others, null_sizes, live, floor, merged)
-            threshold = best_of_sorted(candidates, count, floor, garrote, merged)
-            term, df = _terms(means, noise, others, null_sizes, drawn, threshold, anchor, variance, garrote)
+            drawn, live = draw_nulls(stream, centre, pauses, table, sizes, gaps, depths, null_sizes)
+            if not drawn:
+                return row
+            floor = load(null_sizes, (live - 1) * WIDTH) if live < nulls else splat(0.0)
+            count = _merge(sizes, others, null_sizes, live, floor, merged)
+            threshold = best_of_sorted(merged, count, floor, False, merged)
+            term, df = _terms(means, noise, others, null_sizes, drawn, threshold, splat(anchor), variance)
             store_first(out, row * draws + at, draws - at, threshold)
             store_first(out, (rows + row) * draws + at, draws - at, term)
             store_first(out, (2 * rows + row) * draws + at, draws - at, df)
@@ -120,16 +115,8 @@ def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: 
         store(noise, (line + 1) * WIDTH, second * scale)
     for line in range(count):
         store(sizes, line * WIDTH, abs(load(noise, line * WIDTH) + means[line]))
-    sort_blocks(sizes, _pad(sizes, count))
+    sort_blocks(sizes, pad_blocks(sizes, count))
     return stream
-
-
-@inline
-def _pad(lines: Array, count: int) -> int:
-    """Add zeros after ``count`` lines to fill whole blocks, and return the number of blocks."""
-    for extra in range(BLOCK - 1):
-        store(lines, (count + extra) * WIDTH, splat(0.0))
-    return (count + BLOCK - 1) // BLOCK
 
 
 @borrowing
@@ -144,7 +131,7 @@ def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes
     for line in range(drawn):
         store(merged, (blocks * BLOCK + line) * WIDTH, load(null_sizes, line * WIDTH))
     if blocks:
-        merge_blocks(merged, _pad(merged, blocks * BLOCK + drawn))
+        merge_blocks(merged, pad_blocks(merged, blocks * BLOCK + drawn))
     return blocks * BLOCK + drawn
 
 
@@ -156,9 +143,8 @@ def _terms(
     null_sizes: Array,
     drawn: int,
     threshold: Lanes,
-    anchor: float,
+    anchor: Lanes,
     variance: float,
-    garrote: bool,
 ) -> tuple[Lanes, Lanes]:
     """⟨estimate, noise⟩/variance - df at ``threshold``, less the same at ``anchor``; and the df at ``threshold``."""
     sums, lowest = (splat(0.0), splat(0.0), splat(0.0)), minimum(threshold, anchor)
@@ -170,6 +156,6 @@ def _terms(
             value = error = load(null_sizes, (line - others) * WIDTH)
             if not any_lane(value > lowest):
                 break
-        sums = add_terms(sums, value, error, threshold, anchor, garrote)
+        sums = add_terms(sums, value, error, threshold, anchor, False)
     product, df, fixed_df = sums
     return product / variance - (df - fixed_df), df

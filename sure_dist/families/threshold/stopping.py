@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from sure_dist.families.threshold.formulas import least_lane
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, lane, load, maximum, select, splat
+from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, load, maximum, select, splat
 
 FAILURE = 1e-9
 """The chance, at most, that a draw stops before it has seen its best threshold."""
@@ -99,7 +100,4 @@ def safe_gap(pauses: Pauses, row: int, pause: int, nulls: int, high: float, othe
         cumulant = select(rest > 1e-300, -exponent - log(rest), np.inf)
         running = fma(cumulant, float(min(ranks[at + 1], nulls + 1) - ranks[at]), running)
         highest, at = maximum(running, highest), at + 1
-    gaps, least = 2.0 * (highest + surprise) / exponent, np.inf
-    for i in range(WIDTH):
-        least = min(least, lane(gaps, i))
-    return least
+    return least_lane(2.0 * (highest + surprise) / exponent)
