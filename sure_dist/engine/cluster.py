@@ -126,10 +126,13 @@ class Cluster:
     @contextmanager
     def connection(self) -> Iterator[None]:
         """Dask reports a lost scheduler in many ways."""
+        from distributed.comm import CommClosedError
+
         try:
             yield
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, CancelledError | asyncio.CancelledError) or self.client.status != "running":
+            cut_off = isinstance(error, CommClosedError | CancelledError | asyncio.CancelledError)
+            if cut_off or self.client.status != "running":
                 raise SureDistError(LOST) from error
             raise
 

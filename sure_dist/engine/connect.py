@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from dask.system import CPU_COUNT
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.local import LOOPBACK, LocalWorkers
+from sure_dist.engine.local import LOOPBACK, UNOBSERVED, LocalWorkers
 from sure_dist.engine.plan import Work
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.inputs.files import read_file
@@ -74,7 +75,7 @@ def _start_local(stack: ExitStack, count: int) -> tuple[Any, LocalWorkers]:
     from distributed import Client, LocalCluster, Security
 
     plain = Security(require_encryption=False)  # Dask's TLS settings are for the user's real cluster.
-    with dask.config.set({"temporary-directory": scratch, "distributed.worker.profile.enabled": False}):
+    with dask.config.set(UNOBSERVED | {"temporary-directory": scratch}):
         scheduler = LocalCluster(
             n_workers=0,
             host=LOOPBACK,
@@ -102,7 +103,9 @@ def _connect(stack: ExitStack, scheduler: str) -> Any:
 
     try:
         address = _address_in(scheduler) if is_file else scheduler
-        with dask.config.set({"scheduler-address": None}):
+        with dask.config.set({"scheduler-address": None}), warnings.catch_warnings():
+            # Our own check says more of these. A Dask of another version is still warned of.
+            warnings.filterwarnings("ignore", r"(?s)Mismatched versions(?!.*\| (dask|distributed) )")
             client = Client(address, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"Cannot use the scheduler {scheduler}: {error}") from None
@@ -127,12 +130,16 @@ def _close(resource: Any) -> None:
 @contextmanager
 def _quiet_dask() -> Iterator[None]:
     """What goes wrong on a cluster of ours reaches the user as one message, not as Dask's log of it."""
-    import distributed  # noqa: F401  Importing it sets the levels.
+    import distributed  # noqa: F401  Importing it sets up the handlers.
 
-    logger = logging.getLogger("distributed")
-    usual = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
+    with ExitStack() as stack:
+        for handler in logging.getLogger("distributed").handlers:
+            mute = _Mute()
+            handler.addFilter(mute)
+            stack.callback(handler.removeFilter, mute)
         yield
-    finally:
-        logger.setLevel(usual)
+
+
+class _Mute(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        return False

@@ -31,6 +31,7 @@ _QUICK_BYTES_ON_DISK, _QUICK_BYTES_REMOTE = 4 * 10**8, 2 * 10**7
 _MOST_KILLS = 3
 _QUIET_SECONDS = 30.0
 """When no result has come for this long, beyond what tasks should take, the user is told."""
+_load_libraries = uninterrupted()(load_libraries)
 
 
 class Driver:
@@ -85,9 +86,14 @@ class Driver:
                 if self.journal.size <= (_QUICK_BYTES_ON_DISK if local else _QUICK_BYTES_REMOTE):
                     self._write_arrays(self.heartbeat.check_ownership)
 
+    def _prepare_arrays(self) -> None:
+        """While the workers are busy with their first tasks. From now on a new store opens, all NaN."""
+        _load_libraries()
+        if not self.journal.headers:
+            self._patiently(lambda: self._write_arrays(self.heartbeat.check))
+
     def _write_arrays(self, check: Callable[[], None]) -> None:
-        with uninterrupted():
-            load_libraries()
+        _load_libraries()
         self.heartbeat.look()
         write_arrays(self.journal, check)
 
@@ -101,13 +107,13 @@ class Driver:
         self._names = dict.fromkeys(self.journal.variables)
         self._backlog.probing = self.plan.work.has_user_code and not done
         self._backlog.add(spans)
-        self._result_due = time.monotonic()
-        self._top_up(cluster)
-        if not self.journal.headers:  # While the workers start: from now on the store opens, all NaN.
-            self._patiently(lambda: self._write_arrays(self.heartbeat.check))
+        self._result_due, prepared = time.monotonic(), False
         while self._backlog or self._running:
             self.heartbeat.check()
             self._top_up(cluster)
+            if not prepared and (self._running > cluster.threads or not self._backlog):
+                self._prepare_arrays()
+                prepared = True
             if finished := cluster.next_result(0.25):
                 self._collect(*finished)
             self._report(cluster)

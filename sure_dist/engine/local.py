@@ -13,6 +13,14 @@ from sure_dist.engine.processes import become_child, end, kill, spawn
 from sure_dist.errors import SureDistError
 
 LOOPBACK = "127.0.0.1"
+UNOBSERVED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
+"""Dask's measurements of itself wake each process a hundred times a second, and here nobody reads them."""
+
 _MOST_EARLY_DEATHS = 10
 
 
@@ -75,8 +83,7 @@ def _work() -> None:
             await worker.finished()
 
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    # Sampling the stack a hundred times a second slows the work, and nobody reads the profile.
-    dask.config.set({"distributed.worker.profile.enabled": False, "distributed.worker.use-file-locking": False})
+    dask.config.set(UNOBSERVED | {"distributed.worker.use-file-locking": False})
     with suppress(OSError):
         asyncio.run(serve(requests.readline().decode().strip()))
     os._exit(1)

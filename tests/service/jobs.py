@@ -77,4 +77,4 @@ def assert_complete(store, expected):
 
 def assert_ended(result, code, message=""):
     assert (result.returncode, message in result.stderr) == (code, True), result
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr

@@ -74,7 +74,7 @@ def test_a_worker_with_other_versions_is_named_before_anything_is_written(proces
         f"sure-dist 0.0.1 (submitted with {sure_dist.__version__}), numpy 2.0.9 (submitted with {np.__version__})"
     )
     assert_ended(result, 2, f": {differences}\n")
-    assert result.stderr.split("Error:")[1].count("tcp://") == 1
+    assert len(result.stderr.splitlines()) == 2
     assert not Path("store").exists()
 
 

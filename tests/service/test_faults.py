@@ -54,6 +54,7 @@ def test_sigkill_on_a_cluster(processes, busy, victim):
             continue
         if victim == "scheduler":
             assert_ended(result, 1, "connection to the scheduler was lost")
+            assert "distributed" not in result.stderr
         assert sure_dist.status("store").state == ("failed" if victim == "scheduler" else "stalled")
         assert kept <= blocks("store")
         if victim != "client" and moment == "computing":
