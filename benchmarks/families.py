@@ -22,6 +22,8 @@ _SECONDS = 0.02  # The least length of one timing.
 WEAK, DENSE = {"signal": "weak_sparsity", "sigma": 1.7}, {"signal": "constant", "sigma": 1.7}
 MODERATE = {"signal": "weak_sparsity", "amplitude": 30, "sigma": 0.6}
 HEAVY = {"signal": "strong_sparsity", "noise": "student_t", "sigma": 0.6}
+UNEQUAL = {"signal": "weak_sparsity", "sigma": 0.8, "sigma_ratio": 4}
+LAPLACE = {"signal": "constant", "amplitude": 1.5, "noise": "laplace", "sigma": 1.3}
 
 
 def _case(n: int, draws: int, data: dict, p: int | None = None, **more: object) -> dict:
@@ -31,20 +33,23 @@ def _case(n: int, draws: int, data: dict, p: int | None = None, **more: object) 
 
 MEANS = [_case(3, 10, WEAK), _case(37, 10_000, DENSE), _case(1001, 100, HEAVY), _case(100_003, 10, MODERATE)]
 DESIGNS = [_case(11, 10, WEAK, 3), _case(101, 10_000, DENSE, 13), _case(1001, 100, HEAVY, 75)]
+MORE_MEANS = [_case(7, 30, UNEQUAL), _case(211, 50, UNEQUAL), _case(5, 0, WEAK), _case(2503, 0, LAPLACE)]
+MORE_DESIGNS = [_case(23, 30, UNEQUAL, 7), _case(9, 0, WEAK, 4), _case(2503, 3, LAPLACE, 5)]
+HUGE = _case(1_000_003, 2, UNEQUAL)
 MODELS = [[1], [2], [1, 2], [1, 3], [1, 2, 3]]
 CASES = {
-    "shrinkage": [*MEANS, DESIGNS[2]],
+    "shrinkage": [*MEANS, *MORE_MEANS, DESIGNS[2], MORE_DESIGNS[2], HUGE],
     "james_stein": [MEANS[0], MEANS[3]],
     "least_squares": [DESIGNS[0], MEANS[3]],
-    "soft_threshold": [*MEANS, _case(5001, 100, DENSE)],
-    "garrote": MEANS,
-    "hard_threshold": MEANS,
-    "nested_subsets": [*DESIGNS, MEANS[3]],
-    "subsets": [case | {"models": MODELS} for case in DESIGNS[:2]],
-    "best_subset": [DESIGNS[0], _case(101, 1000, DENSE, 9), _case(301, 100, HEAVY, 13)],
-    "ridge": [*DESIGNS, _case(301, 100, WEAK, 201, design="orthogonal", condition=100, correlation=0)],
-    "heteroskedastic_shrinkage": [case | {"sigma_ratio": 10} for case in MEANS],
-    "nearest_neighbors": [MEANS[0], _case(37, 10_000, WEAK), _case(301, 100, HEAVY, 2)],
+    "soft_threshold": [*MEANS, *MORE_MEANS, _case(5001, 100, DENSE)],
+    "garrote": [*MEANS, *MORE_MEANS],
+    "hard_threshold": [*MEANS, *MORE_MEANS, HUGE],
+    "nested_subsets": [*DESIGNS, *MORE_DESIGNS, MORE_MEANS[1], MEANS[3]],
+    "subsets": [case | {"models": MODELS} for case in (*DESIGNS[:2], *MORE_DESIGNS[:2], MORE_MEANS[0])],
+    "best_subset": [DESIGNS[0], _case(101, 1000, DENSE, 9), _case(301, 100, HEAVY, 13), *MORE_DESIGNS[:2]],
+    "ridge": [*DESIGNS, *MORE_DESIGNS, _case(301, 100, WEAK, 201, design="orthogonal", condition=100, correlation=0)],
+    "heteroskedastic_shrinkage": [case | {"sigma_ratio": 10} for case in (*MEANS, *MORE_MEANS)],
+    "nearest_neighbors": [MEANS[0], _case(37, 10_000, WEAK), _case(301, 100, HEAVY, 2), *MORE_MEANS[:3]],
 }
 
 
@@ -56,7 +61,7 @@ def rows() -> Iterator[Row]:
 
 def family_rows(family: str) -> Iterator[Row]:
     for case in CASES[family]:
-        for bootstrap in BOOTSTRAPS:
+        for bootstrap in BOOTSTRAPS if case["bootstrap_draws"] else BOOTSTRAPS[:1]:
             yield _compare(case | {"family": family, "bootstrap": bootstrap})
 
 
@@ -65,7 +70,8 @@ def set_up(given: dict) -> tuple[Callable, Callable]:
     study = load_study("excess_optimism", Files(Path()))
     cell = make_cell(study, **given)
     model = Model(cell, read=np.load)
-    options = {name: given[name] for name in ("models", "sigma_ratio") if name in given}
+    takes = {"subsets": ["models"], "heteroskedastic_shrinkage": ["sigma_ratio"]}
+    options = {name: cell[name] for name in takes.get(cell["family"], [])}
     basis, fit = PLAIN[cell["family"]](model.problem.design and model.problem.design.matrix, model.n, **options)
     theirs = partial(plain_study, basis, fit, model.mean, cell, np.random.default_rng(0))
     return partial(study.simulation(cell, seed=0), 0), theirs
@@ -77,7 +83,9 @@ def _compare(given: dict) -> Row:
     needs_all = bootstrap == "residual" or "noise" in given or family == "nearest_neighbors"
     sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
     data = ", ".join(given[name] for name in ("signal", "noise") if name in given)
-    name = f"{family}, {sizes}, {data}, {given['bootstrap_draws']:,} {bootstrap}"
+    data += ", unequal variances" * ("sigma_ratio" in given)
+    draws = f"{given['bootstrap_draws']:,} {bootstrap}" if given["bootstrap_draws"] else "no bootstrap"
+    name = f"{family}, {sizes}, {data}, {draws}"
     return ratio(name, ours=ours, theirs=theirs, target=2 if needs_all else 5)
 
 

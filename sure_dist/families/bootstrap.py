@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sure_dist.families.base import Draws, Family
-from sure_dist.families.monte_carlo import trial
+from sure_dist.families.monte_carlo import has_control, trial, uncontrolled
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
 from sure_dist.families.tiles import FEW_DRAWS, TileNoise, draw_in_tiles, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
@@ -109,13 +109,18 @@ def _draws(
     gaussian: bool,
 ) -> Draws:
     """Tune on ``noise(part, count)`` about the centres, a few draws of ``width`` random numbers at a time."""
-    choice = family.anchor(centres, variances)
+    controlled = has_control(family, gaussian)
+    choice = family.anchor(centres, variances) if controlled else None
     out = np.empty((3, len(centres), draws))
     step = max(1, _CACHED_VALUES // width)
     for part, start in enumerate(range(0, draws, step)):
         shape = (len(centres), min(step, draws - start))
         values = noise(part, shape[1]).reshape(*shape, -1)
-        if (found := family.scan_rows(centres, choice, variances, values)) is None:
+        if not controlled:
+            found = uncontrolled(family, centres, values, variances)
+        elif scanned := family.scan_rows(centres, choice, variances, values):
+            found = scanned
+        else:
             tried = trial(family, centres, values, variances, choice)
             found = Draws(tried.fit.tuning, tried.edf(family, gaussian), tried.fit.df)
         for target, field in zip(out, found, strict=True):

@@ -7,70 +7,115 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sure_dist.families.base import Family, Fit
+from sure_dist.families.base import Draws, Family, Fit
 from sure_dist.numerics.arrays import Array
-from sure_dist.numerics.jit import kernel
-from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first, total
+from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load_first, splat, total
 from sure_dist.numerics.memory import keep_freed_memory
+from sure_dist.numerics.rows import SHORT_ROW, row_dot
 
 
 class Trial(NamedTuple):
-    """One row for each centre and draw. The terms are ⟨estimate, noise⟩/variance − df, tuned and at the fixed s."""
+    """One row for each centre and draw. The terms are ⟨estimate, noise⟩/variance − df, tuned and at the fixed s.
+
+    The losses are the squared distances of those two estimates from the centre.
+    """
 
     y: Array
     fit: Fit
-    fixed_estimate: Array
     plain_term: Array
     fixed_term: Array
+    loss: Array
+    fixed_loss: Array
+    train_error: Array
 
     def edf(self, family: Family, gaussian: bool) -> Array:
-        """The plain term, less the fixed one wherever that is known to have mean zero."""
-        return self.plain_term - self.fixed_term if gaussian or family.linear else self.plain_term
+        return self.plain_term - self.fixed_term if has_control(family, gaussian) else self.plain_term
+
+
+def has_control(family: Family, gaussian: bool) -> bool:
+    """Whether the term at a fixed s is known to have mean zero, so that edf may subtract it."""
+    return gaussian or family.linear
 
 
 def trial(family: Family, centres: Array, noise: Array, variances: Array, choice: Any) -> Trial:
     """Tune on ``centres`` (centres × d) plus ``noise`` (centres × draws × d), whose variance goes with the centre."""
+    centres, noise = np.ascontiguousarray(centres), np.ascontiguousarray(noise)
+    y, fit = _tuned(family, centres, noise)
+    fixed, fixed_df = family.fixed(y.reshape(noise.shape), choice)
+    sums = np.empty((5, len(y)))
+    _measure(
+        centres,
+        noise,
+        variances,
+        np.ascontiguousarray(fit.estimate),
+        np.ascontiguousarray(fixed).reshape(y.shape),
+        sums,
+    )
+    fixed_term = (sums[1].reshape(noise.shape[:2]) - fixed_df).ravel()
+    return Trial(y, fit, sums[0] - fit.df, fixed_term, *sums[2:])
+
+
+def uncontrolled(family: Family, centres: Array, noise: Array, variances: Array) -> Draws:
+    """The same step where there is no control variate, and so no use for a fixed s."""
+    y, fit = _tuned(family, np.ascontiguousarray(centres), np.ascontiguousarray(noise))
+    covariances = row_dot(fit.estimate, noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
+    return Draws(fit.tuning, covariances - fit.df, fit.df)
+
+
+def _tuned(family: Family, centres: Array, noise: Array) -> tuple[Array, Fit]:
     keep_freed_memory()
     count, draws, dimension = noise.shape
-    noise, y = np.ascontiguousarray(noise), np.empty(noise.shape)
-    _shift(np.ascontiguousarray(centres), noise, y)
-    rows = y.reshape(-1, dimension)
-    fit = family.tune(rows)
-    fixed_estimate, fixed_df = family.fixed(y, choice)
-    fixed_estimate = np.ascontiguousarray(fixed_estimate).reshape(rows.shape)
-    if fit.estimate.shape != rows.shape:
-        raise ValueError(f"{type(family).__name__}.tune returned shape {fit.estimate.shape}, not {rows.shape}")
-
-    terms = np.empty((2, count, draws))
-    terms[0], terms[1] = fit.df.reshape(count, draws), fixed_df
-    _covariances_less(np.ascontiguousarray(fit.estimate), fixed_estimate, noise, variances, terms)
-    return Trial(rows, fit, fixed_estimate, terms[0].ravel(), terms[1].ravel())
+    if centres.shape != (count, dimension):
+        raise ValueError(f"centres of shape {centres.shape} do not go with noise of shape {noise.shape}")
+    y = np.empty((count * draws, dimension))
+    _shift(centres, noise, y)
+    fit = family.tune(y)
+    if fit.estimate.shape != y.shape:
+        raise ValueError(f"{type(family).__name__}.tune returned shape {fit.estimate.shape}, not {y.shape}")
+    return y, fit
 
 
 @kernel
 def _shift(centres: Array, noise: Array, out: Array) -> None:
     count, draws, dimension = noise.shape
     for centre in range(count):
-        for row in range(centre * draws, (centre + 1) * draws):
-            for at in range(0, dimension, WIDTH):
-                left, here = dimension - at, row * dimension + at
-                value = load_first(centres, centre * dimension + at, left) + load_first(noise, here, left)
-                store_first(out, here, left, value)
+        for draw in range(draws):
+            for i in range(dimension):
+                out[np.uint64(centre * draws + draw), i] = centres[centre, i] + noise[centre, draw, i]
+
+
+@inline
+def _add(sums: tuple[Lanes, ...], centre: Lanes, error: Lanes, tuned: Lanes, fixed: Lanes) -> tuple[Lanes, ...]:
+    miss, fixed_miss, residual = tuned - centre, fixed - centre, centre + error - tuned
+    return (
+        fma(tuned, error, sums[0]),
+        fma(fixed, error, sums[1]),
+        fma(miss, miss, sums[2]),
+        fma(fixed_miss, fixed_miss, sums[3]),
+        fma(residual, residual, sums[4]),
+    )
 
 
 @kernel
-def _covariances_less(tuned: Array, fixed: Array, noise: Array, variances: Array, terms: Array) -> None:
-    """Replace the df of each of the two estimates, in ``terms``, by ⟨estimate, noise⟩/variance − df."""
-    count, draws, dimension = noise.shape
+def _measure(centres: Array, noise: Array, variances: Array, tuned: Array, fixed: Array, out: Array) -> None:
+    """The sums behind the last five fields of ``Trial``, in one pass, since long rows do not stay in the cache."""
+    count, draws, size = noise.shape
     for centre in range(count):
         precision = 1 / variances[centre]
         for draw in range(draws):
-            start = (centre * draws + draw) * dimension
-            tuned_sums = fixed_sums = splat(0.0)
-            for at in range(start, start + dimension, WIDTH):
-                left = start + dimension - at
-                values = load_first(noise, at, left)
-                tuned_sums = fma(load_first(tuned, at, left), values, tuned_sums)
-                fixed_sums = fma(load_first(fixed, at, left), values, fixed_sums)
-            terms[0, centre, draw] = total(tuned_sums) * precision - terms[0, centre, draw]
-            terms[1, centre, draw] = total(fixed_sums) * precision - terms[1, centre, draw]
+            row = centre * draws + draw
+            sums: tuple[Any, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)
+            if size <= SHORT_ROW:
+                for i in range(size):
+                    sums = _add(sums, centres[centre, i], noise[centre, draw, i], tuned[row, i], fixed[row, i])
+            else:
+                zero = splat(0.0)
+                lanes: tuple[Lanes, ...] = (zero, zero, zero, zero, zero)
+                for at in range(0, size, WIDTH):
+                    here, left = row * size + at, size - at
+                    middle, error = load_first(centres, centre * size + at, left), load_first(noise, here, left)
+                    lanes = _add(lanes, middle, error, load_first(tuned, here, left), load_first(fixed, here, left))
+                sums = total(lanes[0]), total(lanes[1]), total(lanes[2]), total(lanes[3]), total(lanes[4])
+            out[0, row], out[1, row] = sums[0] * precision, sums[1] * precision
+            out[2, row], out[3, row], out[4, row] = sums[2:]

@@ -8,7 +8,7 @@ from sure_dist.families.tiles import draw_in_tiles, drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, maximum, splat, store_first, total
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, maximum, select, splat, store_first, total
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import Noise
 
@@ -29,7 +29,7 @@ class Shrinkage(Family):
 
     def tune(self, y: Array) -> Fit:
         fit = Fit(np.empty_like(y), np.empty(len(y)), np.empty(len(y)))
-        _tune(y, self.offset, fit.estimate, fit.df, fit.tuning)
+        _tune(y, row_dot(y, y), self.offset, fit.estimate, fit.df, fit.tuning)
         return fit
 
     def anchor(self, centres: Array, variances: Array) -> Array:
@@ -63,6 +63,11 @@ class Shrinkage(Family):
 
     def scan(self, tiles: Tiles) -> None:
         _scan(*tiles, float(self.dimension), self.offset)
+
+    def scan_rows(self, centres: Array, anchors: Array, variances: Array, noise: Array) -> Draws:
+        out = np.empty((3, *noise.shape[:2]))
+        _scan_rows(np.ascontiguousarray(centres), anchors, variances, noise, self.offset, out)
+        return Draws(*out)
 
     def gaussian_cost(self) -> float:
         return 8e-9
@@ -98,21 +103,28 @@ class LeastSquares(Shrinkage):
 def _factor(energy: Lanes, offset: float) -> tuple[Lanes, Lanes]:
     """The share of y that is kept, and the s that gives it."""
     surplus = maximum(energy - offset, 0.0)
-    return surplus / maximum(energy, _TINY), offset / surplus
+    return select(offset > 0, surplus / maximum(energy, _TINY), 1.0), select(offset > 0, offset / surplus, 0.0)
+
+
+@inline
+def _outcome(energy: Lanes, covariance: Lanes, anchor: Lanes, rank: float, offset: float) -> tuple[Lanes, Lanes, Lanes]:
+    """The fields of ``Draws``, from |y|² and ⟨y, noise⟩/variance."""
+    factor, tuning = _factor(energy, offset)
+    return tuning, (factor - anchor) * (covariance - rank), rank * factor
 
 
 @kernel
-def _tune(y: Array, offset: float, estimate: Array, df: Array, tuning: Array) -> None:
+def _tune(y: Array, energies: Array, offset: float, estimate: Array, df: Array, tuning: Array) -> None:
     rows, rank = y.shape
+    for at in range(0, rows, WIDTH):
+        factors, tunings = _factor(load_first(energies, at, rows - at), offset)
+        store_first(df, at, rows - at, factors)
+        store_first(tuning, at, rows - at, tunings)
     for row in range(rows):
-        sums, stop = splat(0.0), (row + 1) * rank
-        for at in range(row * rank, stop, WIDTH):
-            values = load_first(y, at, stop - at)
-            sums = fma(values, values, sums)
-        factor, tuning[row] = _factor(total(sums), offset) if offset else (1.0, 0.0)
+        factor = df[row]
         df[row] = rank * factor
-        for at in range(row * rank, stop, WIDTH):
-            store_first(estimate, at, stop - at, factor * load_first(y, at, stop - at))
+        for i in range(rank):
+            estimate[row, i] = factor * y[row, i]
 
 
 @kernel
@@ -127,5 +139,19 @@ def _scan(
             for i in range(dimension):
                 y, error = drawn(centres, noise, tile, step, i)
                 energy, product = fma(y, y, energy), fma(y, error, product)
-            factor, tuning = _factor(energy, offset) if offset else (splat(1.0), splat(0.0))
-            report(found, tile, step, tuning, (factor - anchor) * fma(product, precision, -rank), rank * factor)
+            tuning, term, df = _outcome(energy, product * precision, anchor, rank, offset)
+            report(found, tile, step, tuning, term, df)
+
+
+@kernel
+def _scan_rows(centres: Array, anchors: Array, variances: Array, noise: Array, offset: float, out: Array) -> None:
+    count, draws, rank = noise.shape
+    for row in range(count):
+        for draw in range(draws):
+            energy = product = splat(0.0)
+            for at in range(0, rank, WIDTH):
+                error = load_first(noise, (row * draws + draw) * rank + at, rank - at)
+                y = load_first(centres, row * rank + at, rank - at) + error
+                energy, product = fma(y, y, energy), fma(y, error, product)
+            found = _outcome(total(energy), total(product) / variances[row], anchors[row], float(rank), offset)
+            out[0, row, draw], out[1, row, draw], out[2, row, draw] = found

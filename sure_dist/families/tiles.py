@@ -39,7 +39,7 @@ class TileNoise(NamedTuple):
 
 def suits_tiles(draws: int, width: int) -> bool:
     """Whether draws of ``width`` random numbers would keep most lanes busy, and a step in the cache."""
-    return width <= _LONGEST and (draws > FEW_DRAWS or draws * width <= _FEW_VALUES)
+    return width <= _LONGEST and (_across_centres(draws, width) or draws >= 2.5 * (-draws % WIDTH))
 
 
 def draw_in_tiles(
@@ -47,7 +47,7 @@ def draw_in_tiles(
 ) -> Draws:
     """Run ``scan`` on ``draws`` draws about each centre, a cache-full at a time."""
     count, dimension = centres.shape
-    across = draws <= FEW_DRAWS and draws * noise.width <= _FEW_VALUES
+    across = _across_centres(draws, noise.width)
     if across:  # Idle lanes repeat the last centre.
         owners, numbers = np.minimum(np.arange(count + -count % WIDTH), count - 1), np.zeros(WIDTH, np.int64)
     else:
@@ -92,6 +92,11 @@ def report(found: Array, tile: int, step: int, tuning: Lanes, term: Lanes, df: L
     store(found, at + 2 * WIDTH, df)
 
 
+def _across_centres(draws: int, width: int) -> bool:
+    """Whether a centre is so little work that a task will hold many centres."""
+    return draws <= FEW_DRAWS and draws * width <= _FEW_VALUES
+
+
 def _room(*shape: int) -> Array:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     room = np.empty(math.prod(shape) + 8)
@@ -109,9 +114,10 @@ def _spread(values: Array, owners: Integers, out: Array) -> None:
 @kernel
 def _collect(found: Array, top: int, first: int, across: bool, out: Array) -> None:
     (tiles, steps, _, _), (_, lines, size) = found.shape, out.shape
-    for tile in range(tiles):
-        for step in range(steps):
-            line, at = (first + step, (top + tile) * WIDTH) if across else (top + tile, (first + step) * WIDTH)
-            for k in range(3):
-                values = load(found, ((tile * steps + step) * 3 + k) * WIDTH)
-                store_first(out, (k * lines + line) * size + at, size - at, values)
+    first_line, start = (first, top) if across else (top, first)
+    for k in range(3):
+        for line in range(steps if across else tiles):
+            for piece in range(tiles if across else steps):
+                place, at = piece * steps + line if across else line * steps + piece, (start + piece) * WIDTH
+                values = load(found, (place * 3 + k) * WIDTH)
+                store_first(out, (k * lines + first_line + line) * size + at, size - at, values)

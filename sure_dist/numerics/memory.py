@@ -9,7 +9,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From <malloc.h>.
 
 @cache
 def keep_freed_memory() -> None:
-    """Have glibc keep up to 64 MB of freed memory in this process, the most that it would come to by itself.
+    """Have glibc keep up to 256 MB of freed memory in this process: all the arrays of a replication at n = 10⁶.
 
     Otherwise each batch faults its pages in afresh, which can take longer than its arithmetic. Dask's workers are the
     worst case: they start with MALLOC_TRIM_THRESHOLD_ set, and then every array above 128 kB is mapped and unmapped.
@@ -17,4 +17,4 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         library = ctypes.CDLL(None)
         library.mallopt(_MMAP_THRESHOLD, 2**25)
-        library.mallopt(_TRIM_THRESHOLD, 2**26)
+        library.mallopt(_TRIM_THRESHOLD, 2**28)

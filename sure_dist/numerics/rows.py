@@ -10,17 +10,12 @@ from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first, total
 
 _PANEL = 128  # Rows of the right factor that stay in the first-level cache.
-_SHORT = 6  # A row up to this long is summed sooner without vectors.
+SHORT_ROW = 6  # A row up to this long is summed sooner without vectors.
 
 
 def row_dot(left: Array, right: Array) -> Array:
     """The inner product of each row of ``left`` with the same row of ``right``."""
     return _row_dot(np.ascontiguousarray(left), np.ascontiguousarray(right))
-
-
-def squared_distances(rows: Array, other: Array) -> Array:
-    """|row - other|² for each row, where ``other`` is one vector or has a row for each."""
-    return _squared_distances(np.ascontiguousarray(rows), np.ascontiguousarray(other).reshape(-1, other.shape[-1]))
 
 
 def row_product(rows: Array, matrix: Array) -> Array:
@@ -35,7 +30,7 @@ def _row_dot(left: Array, right: Array) -> Array:
     count, size = left.shape
     out = np.empty(count)
     for row in range(count):
-        if size <= _SHORT:
+        if size <= SHORT_ROW:
             value = 0.0
             for i in range(size):
                 value = fma(left[row, i], right[row, i], value)
@@ -44,28 +39,6 @@ def _row_dot(left: Array, right: Array) -> Array:
         sums, start = splat(0.0), row * size
         for at in range(0, size, WIDTH):
             sums = fma(load_first(left, start + at, size - at), load_first(right, start + at, size - at), sums)
-        out[row] = total(sums)
-    return out
-
-
-@kernel
-def _squared_distances(rows: Array, others: Array) -> Array:
-    count, size = rows.shape
-    if others.shape != (count, size) and others.shape != (1, size):
-        raise ValueError("squared_distances needs one vector as long as a row, or one for each row")
-    out = np.empty(count)
-    for row in range(count):
-        other = np.uint64(row if len(others) > 1 else 0)
-        if size <= _SHORT:
-            value = 0.0
-            for i in range(size):
-                value = fma(rows[row, i] - others[other, i], rows[row, i] - others[other, i], value)
-            out[row] = value
-            continue
-        sums, start = splat(0.0), np.int64(other) * size
-        for at in range(0, size, WIDTH):
-            difference = load_first(rows, row * size + at, size - at) - load_first(others, start + at, size - at)
-            sums = fma(difference, difference, sums)
         out[row] = total(sums)
     return out
 

@@ -8,10 +8,22 @@ import numpy as np
 
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import exp, log
-from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, maximum, sqrt, store, store_first
+from sure_dist.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    fma,
+    lane_numbers,
+    load_first,
+    maximum,
+    splat,
+    sqrt,
+    store,
+    store_first,
+)
 from sure_dist.numerics.streams import (
+    Stream,
     chi_square,
     direction,
     flip_sign,
@@ -23,6 +35,7 @@ from sure_dist.numerics.streams import (
 )
 
 _SHORT = 2 * WIDTH  # A row of normals up to this long has one stream, where a longer one has a stream for each lane.
+_FEW_DEGREES = 24  # Up to here, a χ² comes from one product of uniforms.
 
 
 @dataclass(frozen=True)
@@ -112,13 +125,25 @@ def uniforms(key: Key, replications: Integers, size: int, part: int) -> Array:
     return out
 
 
+@inline
+def _squared_length(stream: Stream, spare_normal: Lanes, degrees: float) -> Lanes:
+    """χ², without rejection where the degrees are few: each two of them are -2 log U."""
+    if degrees > _FEW_DEGREES:
+        return chi_square(stream, degrees)
+    product = splat(1.0)
+    for _ in range(int(degrees) // 2):
+        unit, stream = uniform(stream)
+        product = product * unit
+    return fma(spare_normal * (degrees % 2), spare_normal, -2.0 * log(product))
+
+
 @kernel
 def normal_and_chi_square(key: Key, replications: Integers, degrees: float) -> tuple[Array, Array]:
     """One standard normal and one independent χ² for each replication. The normal does not depend on ``degrees``."""
     count = len(replications)
     normals, chi_squares = np.empty(count), np.empty(count)
     for at in range(0, count, WIDTH):
-        normal, _, stream = normal_pair(open_stream(key, load_first(replications, at, count - at), 0, 0))
+        normal, spare, stream = normal_pair(open_stream(key, load_first(replications, at, count - at), 0, 0))
         store_first(normals, at, count - at, normal)
-        store_first(chi_squares, at, count - at, chi_square(stream, degrees))
+        store_first(chi_squares, at, count - at, _squared_length(stream, spare, degrees))
     return normals, chi_squares

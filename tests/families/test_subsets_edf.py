@@ -9,7 +9,7 @@ from scipy import special
 from sure_dist.families.base import Problem
 from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws
 from sure_dist.families.design import Design
-from sure_dist.families.subsets import BestSubset, NestedSubsets, Subsets
+from sure_dist.families.subsets import BestSubset, HardThreshold, NestedSubsets, Subsets
 from sure_dist.numerics.keys import stream_key
 from sure_dist.studies.excess_optimism.designs import gaussian_design
 from tests.simulate import assert_mean, simulate
@@ -135,6 +135,7 @@ def problem(p, correlated=False):
 
 BLOCKS = [list(range(1, 41)), list(range(20, 91)), [1, 2, 95], list(range(1, 91)), list(range(1, 36))]
 SHORTCUTS = {
+    "hard_long": lambda: HardThreshold(problem(1027), penalty=3),
     "nested": lambda: NestedSubsets(problem(33)),
     "nested_long": lambda: NestedSubsets(problem(150)),
     "nested_singular": lambda: NestedSubsets(problem(40, True)),

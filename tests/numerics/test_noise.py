@@ -36,7 +36,7 @@ def test_a_row_depends_only_on_its_replication(name, size):
     np.testing.assert_array_equal(draw(KEY, some, size, 2), draw(KEY, np.arange(40), size, 2)[some])
 
 
-@pytest.mark.parametrize("degrees", [1.0, 2.0, 3.0, 40.0, 1e7])
+@pytest.mark.parametrize("degrees", [1.0, 2.0, 3.0, 23.0, 24.0, 25.0, 1e7])
 def test_the_normal_and_the_chi_square_are_independent_and_have_their_laws(degrees):
     normals, chi_squares = normal_and_chi_square(KEY, np.arange(100_001), degrees)
     assert stats.kstest(normals, "norm", method="asymp").pvalue > FOUR_ERRORS

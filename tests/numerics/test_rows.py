@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sure_dist.numerics.rows import row_dot, row_product, squared_distances
+from sure_dist.numerics.rows import row_dot, row_product
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 6, 7, 15, 16, 17, 100, 1003])
@@ -10,14 +10,6 @@ def test_row_dot_matches_numpy_in_any_batch(size):
     whole = row_dot(left, right)
     np.testing.assert_allclose(whole, np.vecdot(left, right), atol=1e-12)
     np.testing.assert_array_equal(row_dot(left[3:8:2], np.asfortranarray(right[3:8:2])), whole[3:8:2])
-
-
-@pytest.mark.parametrize("size", [1, 6, 7, 16, 17, 1003])
-def test_squared_distances_match_numpy_in_any_batch(size):
-    rows, others = np.random.default_rng(size).standard_normal((2, 9, size))
-    for other in (others, others[4]):
-        np.testing.assert_allclose(squared_distances(rows, other), ((rows - other) ** 2).sum(axis=1))
-        assert squared_distances(rows[4:5], others[4:5]) == squared_distances(rows, other)[4]
 
 
 @pytest.mark.parametrize("size", [1, 15, 16, 33])
@@ -41,7 +33,5 @@ def test_a_bad_row_spoils_no_other():
 def test_shapes_that_do_not_match_are_refused():
     with pytest.raises(ValueError, match="one shape"):
         row_dot(np.ones((2, 3)), np.ones((2, 4)))
-    with pytest.raises(ValueError, match="one for each row"):
-        squared_distances(np.ones((3, 3)), np.ones((2, 3)))
     with pytest.raises(ValueError, match="as many columns"):
         row_product(np.ones((2, 3)), np.ones((4, 2)))

@@ -8,7 +8,7 @@ import numpy as np
 from sure_dist.families.base import Draws, Tiles
 from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.subsets.orthogonal import mask
-from sure_dist.families.subsets.search import Search
+from sure_dist.families.subsets.search import Search, anchor_penalty
 from sure_dist.families.subsets.spans import ordered_rotation
 from sure_dist.families.subsets.tree import Tree, choose_in_tree, grow, project_in_tree, scan_tree
 from sure_dist.families.tiles import draw_in_tiles
@@ -70,15 +70,9 @@ class ListSearch(Search):
         return row_dot(centres, centres) <= _LOUD
 
     def draw(
-        self,
-        centres: Array,
-        anchors: Integers,
-        penalty: float,
-        variance: float,
-        key: Key,
-        replications: Integers,
-        draws: int,
+        self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
     ) -> Draws:
+        anchors = self.choose(centres, np.full(len(centres), anchor_penalty(penalty, variance)))
         centres = self.reduce(centres)
         count, size = centres.shape
         scan = partial(self._scan, places=np.arange(size), penalty=penalty)
@@ -123,10 +117,7 @@ class CorrelatedList(ListSearch):
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         nodes = self.leaves[choice]
-        estimate = project_in_tree(tuple(self.tree), self.reduce(y), nodes)
-        if unused := y.shape[2] - estimate.shape[2]:
-            estimate = np.pad(estimate, ((0, 0), (0, 0), (0, unused)))
-        return estimate, self.tree.ranks[nodes]
+        return project_in_tree(tuple(self.tree), np.ascontiguousarray(y), nodes), self.tree.ranks[nodes]
 
 
 class OrthogonalList(ListSearch):

@@ -1,18 +1,22 @@
 """Best subset on orthogonal columns, which keeps the largest coordinates of y: hard thresholding."""
 
+import math
+
 import numpy as np
 
 from sure_dist.families.base import Draws, Tiles
 from sure_dist.families.subsets.order import largest_left_out
-from sure_dist.families.subsets.search import Search
+from sure_dist.families.subsets.search import Search, anchor_penalty
 from sure_dist.families.tiles import drawn, report
-from sure_dist.numerics.arrays import Array, Flags
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
     WIDTH,
     Lanes,
     any_lane,
     fma,
+    lane_numbers,
     load,
     load_first,
     maximum,
@@ -23,7 +27,9 @@ from sure_dist.numerics.lanes import (
     store_first,
     total,
 )
+from sure_dist.numerics.streams import normal_pair, open_stream
 
+_LONG_ROW = 64 * WIDTH  # Past this, a draw's own streams cost less than storing its noise.
 _SHORT_ROW = 4 * WIDTH  # Up to here, an insertion sort in tiles finds the largest squares soonest.
 
 
@@ -46,6 +52,16 @@ class OrthogonalSearch(Search):
 
     def members(self, choice: Array) -> Flags:
         return choice > 0
+
+    def can_draw(self, centres: Array) -> Flags:
+        return np.full(len(centres), self.size is None and centres.shape[1] > _LONG_ROW)
+
+    def draw(
+        self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
+    ) -> Draws:
+        cutoffs = penalty, float(anchor_penalty(penalty, variance))
+        terms, dfs = _draw(np.ascontiguousarray(centres), *cutoffs, float(variance), key, replications, draws)
+        return Draws(dfs, terms, dfs)
 
     def can_scan(self, centres: Array) -> Flags:
         return np.full(len(centres), self.size is None or centres.shape[1] <= _SHORT_ROW)
@@ -169,4 +185,26 @@ def _scan_rows(
                 if df < least and y * y == cutoff:
                     term, df = term + _term(y, noise[row, draw, i], precision), df + 1
             terms[row, draw], dfs[row, draw] = term, df
+    return terms, dfs
+
+
+@kernel
+def _draw(
+    centres: Array, cutoff: float, fixed_cutoff: float, variance: float, key: Key, replications: Integers, draws: int
+) -> tuple[Array, Array]:
+    """The edf term and df of Gaussian draws, whose noise is used as it comes."""
+    (count, size), scale = centres.shape, math.sqrt(variance)
+    terms, dfs = np.empty((count, draws)), np.empty((count, draws))
+    for row in range(count):
+        for draw in range(draws):
+            stream, term, df = open_stream(key, replications[row], draw, lane_numbers()), splat(0.0), splat(0.0)
+            for start in range(0, size, 2 * WIDTH):
+                first, second, stream = normal_pair(stream)
+                for at, normal in ((start, first), (start + WIDTH, second)):
+                    centre = load_first(centres, row * size + at, size - at)
+                    error = select(lane_numbers() + at < size, normal * scale, 0.0)
+                    y, anchor = centre + error, select(centre * centre > fixed_cutoff, 1.0, 0.0)
+                    mark = select(y * y > cutoff, 1.0, 0.0)
+                    term, df = fma(mark - anchor, _term(y, error, 1 / variance), term), df + mark
+            terms[row, draw], dfs[row, draw] = total(term), total(df)
     return terms, dfs

@@ -11,6 +11,11 @@ from sure_dist.numerics.keys import Key
 from sure_dist.numerics.sampling import Noise
 
 
+def anchor_penalty(penalty: float, variance: Any) -> Any:
+    """At this penalty a centre picks the model of least mean criterion: each variable fits one variance of noise."""
+    return np.maximum(penalty - variance, 0.0)
+
+
 class Search(ABC):
     """Finds the model of least residual sum of squares plus a penalty for each variable.
 
@@ -48,16 +53,9 @@ class Search(ABC):
         return np.zeros(len(centres), dtype=bool)
 
     def draw(
-        self,
-        centres: Array,
-        anchors: Any,
-        penalty: float,
-        variance: float,
-        key: Key,
-        replications: Integers,
-        draws: int,
+        self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
     ) -> Draws:
-        """Choose for Gaussian draws of only the coordinates that bear on the choice."""
+        """Choose for Gaussian draws about each centre, with less work than a scan of all their coordinates."""
         raise NotImplementedError
 
 
@@ -86,8 +84,7 @@ class SearchedFamily(Family):
         return Fit(estimate[:, 0], ranks, self.search.tuning(choice, ranks), choice)
 
     def anchor(self, centres: Array, variances: Array) -> Any:
-        """The model at which the mean of the criterion is least: each variable fits one variance of noise."""
-        return self.search.choose(centres, np.maximum(self.penalty - variances, 0.0))
+        return self.search.choose(centres, anchor_penalty(self.penalty, variances))
 
     def oracle(self, centre: Array, noise: Noise) -> Any:
         """The risk of a model is its squared bias plus its rank."""
@@ -104,8 +101,7 @@ class SearchedFamily(Family):
         return self.search.can_draw(centres)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        anchors = self.anchor(centres, np.full(len(centres), variance))
-        return self.search.draw(centres, anchors, self.penalty, variance, key, replications, draws)
+        return self.search.draw(centres, self.penalty, variance, key, replications, draws)
 
     def can_scan(self, centres: Array) -> Flags:
         return self.search.can_scan(centres)

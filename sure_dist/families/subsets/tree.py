@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from sure_dist.families.subsets.spans import aligned, dot, extend, project
-from sure_dist.families.tiles import drawn, report
+from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, minimum, select, splat, store
@@ -120,12 +120,12 @@ def _weigh_four(factors: Array, starts: tuple[int, ...], vectors: Array, count: 
 def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lanes, work: Array, found: Array) -> None:
     """Try every model on the ``WIDTH`` data sets in ``data``, at the penalties in ``found[0]``.
 
-    The next rows of ``found`` get the position of the best model, its rank, and its ⟨Py, y − centre⟩ less that of the
+    The next rows of ``found`` get the position of the best model, and its ⟨Py, y − centre⟩ less that of the
     model at the position ``anchor``. ``shifts`` holds the coordinates of the centres at each node, and is filled in if
     the data ``are_centres``. Orthogonal columns need just a row for each column.
     """
     columns, depths, ends, starts, links = tree.columns, tree.depths, tree.ends, tree.starts, tree.links
-    weights, ranks, tie, penalty = tree.weights, tree.ranks, _TIE / len(columns), load(found, 0)
+    weights, tie, penalty = tree.weights, _TIE / len(columns), load(found, 0)
     gains, crosses, products = work.shape[1], 2 * work.shape[1], 3 * work.shape[1]
     size, count = len(data), len(tree.unit) // max(len(data), 1)
     for j in range(0, count & ~3, 4):  # Column j lies in the first j + 1 coordinates.
@@ -135,7 +135,7 @@ def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lan
         store(work, products + j * WIDTH, _weigh(tree.unit, j * size, data, 0, size, splat(0.0)))
 
     least, best = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(float(ends[0]))
-    best_rank = best_cross = anchor_cross = gain = cross = splat(0.0)
+    best_cross = anchor_cross = gain = cross = splat(0.0)
     begun, summed = 0, 0  # So many nodes to come have the sum over so many ancestors waiting in their places.
     store(work, gains, gain)
     store(work, crosses, cross)
@@ -172,12 +172,11 @@ def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lan
             position = float(ends[node])
             cost = fma(penalty, weights[node], tie * position) - gain
             better = cost < least
-            best, best_rank = select(better, position, best), select(better, ranks[node], best_rank)
+            best = select(better, position, best)
             least, best_cross = minimum(cost, least), select(better, cross, best_cross)
             anchor_cross = select(anchor == position, cross, anchor_cross)
     store(found, WIDTH, best)
-    store(found, 2 * WIDTH, best_rank)
-    store(found, 3 * WIDTH, best_cross - anchor_cross)
+    store(found, 2 * WIDTH, best_cross - anchor_cross)
 
 
 @inline
@@ -187,7 +186,7 @@ def _workspace(tree: Tree, size: int) -> tuple[Array, Array, Array, Array]:
         aligned(len(tree.columns) if len(tree.unit) else size, WIDTH),
         max(size, len(tree.unit) // max(size, 1)),
     )
-    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(5, WIDTH)
+    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(3, WIDTH)
 
 
 @kernel
@@ -225,9 +224,10 @@ def scan_tree(
     tree = Tree(*fields)
     data, shifts, work, found = _workspace(tree, len(places))
     store(found, 0, splat(penalty))
+    fixed_ranks = np.empty(WIDTH)
     for tile in range(len(noise)):
         for slot in range(WIDTH):
-            found[4, slot] = ranks[np.uint64(anchors[tile, 0, slot])]
+            fixed_ranks[slot] = ranks[np.uint64(np.int64(anchors[tile, 0, slot]))]
         anchor, precision = load(anchors, tile * WIDTH), 1.0 / load(variances, tile * WIDTH)
         for step in range(-1, noise.shape[1]):  # The centres go first.
             for j in range(len(places)):
@@ -235,16 +235,16 @@ def scan_tree(
                 store(data, j * WIDTH, centre if step < 0 else drawn(centres, noise, tile, step, places[j])[0])
             _scan(tree, data, shifts, step < 0, anchor, work, found)
             if step >= 0:
-                rank = load(found, 2 * WIDTH)
-                term = fma(load(found, 3 * WIDTH), precision, load(found, 4 * WIDTH) - rank)
-                report(out, tile, step, rank, term, rank)
+                store(found, 2 * WIDTH, fma(load(found, 2 * WIDTH), precision, load(fixed_ranks, 0)))
                 for slot in range(WIDTH):
-                    out[tile, step, 0, slot] = labels[np.uint64(np.int64(found[1, slot]))]
+                    position, here = np.uint64(np.int64(found[1, slot])), np.uint64(step)
+                    out[tile, here, 0, slot], out[tile, here, 2, slot] = labels[position], ranks[position]
+                    out[tile, here, 1, slot] = found[2, slot] - ranks[position]
 
 
 @kernel
 def project_in_tree(fields: Fields, y: Array, nodes: Integers) -> Array:
-    """Project ``y`` (nodes × draws × the tree's coordinates) on the model that ends at each node."""
+    """Project ``y`` (nodes × draws × at least the tree's coordinates) on the model that ends at each node."""
     tree, (_, draws, size) = Tree(*fields), y.shape
     deepest = tree.depths.max()
     out, path, weights = np.zeros(y.shape), np.empty(deepest, np.int64), np.empty(deepest)

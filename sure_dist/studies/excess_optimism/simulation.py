@@ -10,7 +10,6 @@ from sure_dist.families.monte_carlo import Trial, trial
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
-from sure_dist.numerics.rows import squared_distances
 from sure_dist.studies.base import Block
 from sure_dist.studies.excess_optimism.data import Source
 from sure_dist.studies.excess_optimism.model import Model
@@ -47,10 +46,9 @@ class Replications:
         found = trial(family, source.centre[None], noise[None], np.ones(1), self.oracle)
         fit, edf = found.fit, found.edf(family, self.model.noise.gaussian)
 
-        train_error = squared_distances(found.y, fit.estimate) + outside
+        train_error = found.train_error + outside
         sure_min = train_error + 2 * fit.df
-        loss = squared_distances(fit.estimate, source.centre) + source.bias_outside
-        loss_oracle = squared_distances(found.fixed_estimate, source.centre) + source.bias_outside
+        loss, loss_oracle = found.loss + source.bias_outside, found.fixed_loss + source.bias_outside
         test_error = source.test_error(replications, fit.estimate, loss)
         values = {
             "tuning": fit.tuning,
