@@ -24,7 +24,6 @@ from sure_dist.numerics.lanes import (
     select,
     splat,
     store,
-    store_first,
     total,
 )
 from sure_dist.numerics.streams import normal_pair, open_stream
@@ -85,15 +84,13 @@ def _above(y: Array, cutoffs: Array, least: int) -> Array:
     count, size = y.shape
     out = np.empty((count, size))
     for row in range(count):
-        marked = splat(0.0)
-        for at in range(0, size, WIDTH):
-            value = load_first(y, row * size + at, size - at)
-            mark = select(value * value > cutoffs[row], 1.0, 0.0)
-            store_first(out, row * size + at, size - at, mark)
-            marked += mark
-        missing = least - total(marked) if least else 0.0
+        cutoff, missing = cutoffs[row], least
+        for i in range(size):
+            above = y[row, i] * y[row, i] > cutoff
+            out[row, i] = 1.0 if above else 0.0
+            missing -= above
         for i in range(size if missing > 0 else 0):
-            if missing > 0 and y[row, i] * y[row, i] == cutoffs[row]:
+            if missing > 0 and y[row, i] * y[row, i] == cutoff:
                 out[row, i] = 1.0
                 missing -= 1
     return out
@@ -105,14 +102,13 @@ def mask(y: Array, marks: Array) -> tuple[Array, Array]:
     count, draws, size = y.shape
     out, ranks = np.empty(y.shape), np.empty(count)
     for centre in range(count):
-        marked = splat(0.0)
-        for at in range(0, size, WIDTH):
-            marked += load_first(marks, centre * size + at, size - at)
-        ranks[centre] = total(marked)
-        for row in range(centre * draws, (centre + 1) * draws):
-            for at in range(0, size, WIDTH):
-                value = load_first(y, row * size + at, size - at) * load_first(marks, centre * size + at, size - at)
-                store_first(out, row * size + at, size - at, value)
+        marked = 0
+        for draw in range(draws):
+            marked = 0
+            for i in range(size):
+                out[centre, draw, i] = y[centre, draw, i] * marks[centre, i]
+                marked += marks[centre, i] != 0
+        ranks[centre] = marked
     return out, ranks
 
 
@@ -198,13 +194,19 @@ def _draw(
     for row in range(count):
         for draw in range(draws):
             stream, term, df = open_stream(key, replications[row], draw, lane_numbers()), splat(0.0), splat(0.0)
-            for start in range(0, size, 2 * WIDTH):
-                first, second, stream = normal_pair(stream)
-                for at, normal in ((start, first), (start + WIDTH, second)):
+            first = second = splat(0.0)
+            for at in range(0, size, WIDTH):
+                if at & WIDTH:
+                    first = second
+                else:
+                    first, second, stream = normal_pair(stream)
+                if size - at >= WIDTH:  # Masked loads are the slower to come from main memory.
+                    centre, error = load(centres, row * size + at), first * scale
+                else:
                     centre = load_first(centres, row * size + at, size - at)
-                    error = select(lane_numbers() + at < size, normal * scale, 0.0)
-                    y, anchor = centre + error, select(centre * centre > fixed_cutoff, 1.0, 0.0)
-                    mark = select(y * y > cutoff, 1.0, 0.0)
-                    term, df = fma(mark - anchor, _term(y, error, 1 / variance), term), df + mark
+                    error = select(lane_numbers() < size - at, first * scale, 0.0)
+                y, anchor = centre + error, select(centre * centre > fixed_cutoff, 1.0, 0.0)
+                mark = select(y * y > cutoff, 1.0, 0.0)
+                term, df = fma(mark - anchor, _term(y, error, 1 / variance), term), df + mark
             terms[row, draw], dfs[row, draw] = total(term), total(df)
     return terms, dfs

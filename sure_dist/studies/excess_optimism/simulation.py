@@ -26,6 +26,7 @@ class Replications:
         self.source = Source(model, family, label)
         self.oracle = family.oracle(self.source.centre, model.noise)
         self.bootstrap_key = stream_key(label, "bootstrap")
+        self.nonzero = None if model.coefficients is None else model.coefficients != 0
 
     def __call__(self, start: int, stop: int) -> Block:
         model, values = self.model, dict[str, Array]()
@@ -66,8 +67,8 @@ class Replications:
             "excess_optimism": 2 * variance * edf,
             "excess_risk": variance * (loss - loss_oracle),
         }
-        if self.model.coefficients is not None and (kept := family.kept(found.y, fit)) is not None:
-            values["true_positives"], values["false_positives"] = _count_kept(kept, self.model.coefficients)
+        if self.nonzero is not None and (kept := family.kept(found.y, fit)) is not None:
+            values["true_positives"], values["false_positives"] = _count_kept(kept, self.nonzero)
         if (stein := family.stein(found.y, fit)) is not None:
             values["edf_stein"] = stein
             values["df_stein"] = fit.df + stein
@@ -90,15 +91,15 @@ class Replications:
 
 
 @kernel
-def _count_kept(kept: Flags, coefficients: Array) -> tuple[Array, Array]:
+def _count_kept(kept: Flags, nonzero: Flags) -> tuple[Array, Array]:
     """For each row, how many of the kept coefficients are nonzero, and how many are zero."""
-    if kept.shape[1] != len(coefficients):
+    if kept.shape[1] != len(nonzero):
         raise ValueError("kept needs a flag for each coefficient")
     right, wrong = np.empty(len(kept)), np.empty(len(kept))
     for row in range(len(kept)):
-        count = nonzero = 0
-        for i in range(len(coefficients)):
+        count = true = 0
+        for i in range(len(nonzero)):
             count += kept[row, i]
-            nonzero += kept[row, i] & (coefficients[i] != 0)
-        right[row], wrong[row] = nonzero, count - nonzero
+            true += kept[row, i] & nonzero[i]
+        right[row], wrong[row] = true, count - true
     return right, wrong
