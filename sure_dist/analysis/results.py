@@ -134,11 +134,12 @@ def locate(dataset: xr.Dataset, condition: str) -> tuple[str, int]:
     for text in (typed, typed.strip()):
         if text in texts:
             return axis, texts.index(text)
-    if is_numeric(dataset, axis):
-        with suppress(ValueError):
-            tolerance = 1e-5 if values.dtype.kind == "f" else 0
-            near = np.flatnonzero(np.isclose(values, float(typed), rtol=tolerance, atol=0))
-            return axis, int(min(near, key=lambda position: abs(values[position].item() - float(typed))))
+    with suppress(ValueError):
+        if not is_numeric(dataset, axis):  # It may hold numbers beside its words.
+            return axis, texts.index(label_text(float(typed)))
+        tolerance = 1e-5 if values.dtype.kind == "f" else 0
+        near = np.flatnonzero(np.isclose(values, float(typed), rtol=tolerance, atol=0))
+        return axis, int(min(near, key=lambda position: abs(values[position].item() - float(typed))))
     return axis, texts.index(choose(typed.strip().strip("\"'"), texts, f"value of {axis}"))
 
 

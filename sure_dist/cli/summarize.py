@@ -60,6 +60,9 @@ def summarize(
         found = quantiles.quantiles(results, levels) if levels else summary.summarize(results)
     summary.require_cells(found)
     click.echo(table(found, form, across=across), nl=False)
+    there = summary.present(found)
+    if quantities and (absent := [str(name) for name in found if name not in there]):
+        click.echo(f"Note: no line has a value of {', '.join(absent)}.", err=True)
     end_with_status(store_status(journal))
 
 

@@ -52,6 +52,7 @@ def test_a_sweep_has_numbers_across_methods_in_colour_and_theory_as_lines():
         (list(range(1, 100)), "linear"),
         ([-100, 1, 10, 100], "linear"),
         ([1, 2, 4], "linear"),
+        ([0, 1, 2, 4, 6, 8, 12, 14, 16], "linear"),
     ],
 )
 def test_the_axis_is_logarithmic_where_its_values_are(values, scale):
@@ -77,6 +78,26 @@ def test_two_numbers_are_named_and_no_line_joins_them():
     (axes,) = plot(noise({"p": [20, 200]}, exact={"x": [0, 1]}, bound={"x": [2, 3]})).axes
     assert [label.get_text() for label in axes.get_xticklabels()] == ["20", "200"]
     assert all(np.ptp(line.get_ydata()) == 0 for line in axes.lines if line.get_linestyle() != "None")
+
+
+def test_a_lone_exact_value_and_a_lone_bound_are_drawn_as_the_legend_has_them():
+    figure = plot(noise({"n": [1, 10, 100]}, exact={"x": [None, 0.1, None]}, bound={"x": [None, 0.3, None]}))
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+    (axes,) = figure.axes
+    for stroke, sample, height in zip(axes.lines[:2], figure.legends[0].get_lines(), [0.1, 0.3], strict=True):
+        assert stroke._unscaled_dash_pattern == sample._unscaled_dash_pattern
+        ends = (stroke.get_transform() - axes.transData).transform(stroke.get_xydata())
+        np.testing.assert_allclose(stats.gmean(ends), [10, height])
+    assert axes.containers[0].lines[0].get_linestyle() == "-"  # No exact line joins the estimates, so their own does.
+
+
+@pytest.mark.parametrize("name", ["edf", "optimism"])
+def test_a_loose_bound_does_not_flatten_the_estimates(name):
+    values = dict.fromkeys(["edf", "df", "test_error"], np.array([[1.0] * 2, [1.5] * 2, [2.0] * 2]))
+    data = results(values, {"n": [1, 2, 3]}, bound={"edf": [2, 4, 1000]}).assign_attrs(study="excess_optimism")
+    axes = figures(data)[name].axes[0]
+    assert has_line(axes, [2, 4, 1000])
+    assert 4 < axes.get_ylim()[1] < 5
 
 
 def test_the_main_quantities_are_drawn_first():

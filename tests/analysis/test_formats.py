@@ -132,6 +132,14 @@ def test_every_format_says_whether_a_difference_is_paired(form):
         assert "are unpaired" in table(compare(data.sel(n=[50]), "family=b"), form)
 
 
+@pytest.mark.parametrize("form", ["table", "markdown", "latex"])
+def test_a_difference_that_is_missing_is_not_called_unpaired(form):
+    status = [[[DONE], [DONE]], [[DONE], [NOT_WANTED]]]
+    data = small(data_parameters=["theta"], cell_parameters={"theta": [0, 0, 1, None]}, status=status)
+    text = table(compare(data.where(data["replication_status"] == DONE), "family=b"), form)
+    assert ("n/a" in text, "are paired." in text, "unpaired" in text) == (True, True, False)
+
+
 @pytest.mark.parametrize("form", FORMATS)
 def test_one_cell_quantiles_and_parts_of_summaries_have_tables(form):
     one = results({"x": np.arange(1, 1001)})

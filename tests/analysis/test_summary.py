@@ -138,6 +138,7 @@ def test_selections_take_values_as_a_user_types_them():
             select(data, typed)
     with pytest.raises(InputError, match="No value is given for n"):
         select(data, {"n": []})
+    assert select(noise({"penalty": ["cv", "2"]}), "penalty=2.0")["penalty"].item() == "2"
     assert list(select(noise({}, names=["edf", "e"]), quantities="edf")) == ["edf"]
 
 

@@ -51,6 +51,12 @@ def test_the_page_holds_everything_and_each_figure_is_also_a_file(cli, store):
     assert (page.parent / "summary.csv").read_text() == cli("summarize", store, "--format=csv").stdout
 
 
+def test_every_quantity_that_is_asked_for_has_its_figure(store, tmp_path):
+    names = ["edf", "df", "test_error", "edf_plain"]
+    sure_dist.report(store, tmp_path, where=["n=5", "family=shrinkage"], quantities=names)
+    assert {path.stem for path in tmp_path.glob("*.pdf")} == {"optimism", *names}
+
+
 def test_users_text_stays_text_and_failures_are_shown(troubled):
     text = troubled.read_text("utf-8")
     assert not re.search("<script|<i>|<img src=x", text)

@@ -39,6 +39,11 @@ def test_versus_keeps_its_reference_whatever_where_says(cli, store):
     assert json.loads(cli("summarize", store, *arguments, "--versus=n=40").stdout)[0]["paired"] is False
 
 
+def test_a_quantity_that_was_asked_for_does_not_vanish_in_silence(cli, store):
+    done = cli("summarize", store, "--quantity=edf", "--quantity=true_positives")
+    assert (done.exit_code, done.stderr) == (0, "Note: no line has a value of true_positives.\n")
+
+
 def test_quantiles_and_manuscript_tables(cli, store):
     found = records(cli("summarize", store, "--format=csv", "--quantity=tuning", "--quantile=0.5"))
     assert float(found[0]["value"]) == sorted(xr.open_zarr(store)["tuning"].values[0, 0])[29]

@@ -53,13 +53,16 @@ def tuning_quartiles(results: xr.Dataset) -> xr.Dataset | None:
     return None
 
 
-def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None) -> Iterator[Sheet]:
-    """The study's own figures, and then single quantities against the sweep, its main ones first."""
+def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None, every: bool = False) -> Iterator[Sheet]:
+    """The study's own figures, and then single quantities against the sweep, its main ones first.
+
+    Excess optimism has so many that only a few follow its own figures, unless ``every`` is set.
+    """
     study, main = results.attrs.get("study"), recorded(results, "headline", [])
     names = sorted(present(summary), key=lambda name: name not in main)
     if study == "excess_optimism" and has_columns(summary):
         yield from optimism_sheets(summary)
-        names = [name for name in _BESIDE_COLUMNS if name in names]
+        names = names if every else [name for name in _BESIDE_COLUMNS if name in names]
     elif study == "thresholding":
         from sure_dist.analysis.figures.thresholding import law_sheet, risk_sheets
 

@@ -5,13 +5,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from sure_dist.analysis.figures.roles import Roles
 from sure_dist.analysis.figures.style import SIZE, set_log, text
 from sure_dist.analysis.results import is_numeric, short_labels
 
 _BARS = 40
+_STROKE = 0.1  # Half its length, in inches.
+_LOOSE = 6
 LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
 
 
@@ -77,17 +81,21 @@ class Across:
             style = {"linestyle": "-" if joined and self.numeric else "", "markersize": 3.5, "linewidth": 1.0} | style
             axes.errorbar(x, y, abs(ends - y), **style)
 
-    def known(self, axes: Axes, values: np.ndarray, shift: float, **style: Any) -> bool:
-        """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none."""
+    def known(self, axes: Axes, values: np.ndarray, shift: float, reach: float = LARGEST, **style: Any) -> bool:
+        """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none.
+
+        Values above ``reach`` leave the panel rather than stretch it.
+        """
         x, y = self._at(shift), np.where(abs(values) < LARGEST, values, np.nan)[self._order]
         there = np.pad(~np.isnan(y), 1)
         alone = there[1:-1] & ~(self.numeric & (there[:-2] | there[2:]))
         if (there[1:-1] & ~alone).any():
-            axes.plot(x, y, **style)
-        if alone.any() and self.numeric:
-            axes.plot(x[alone], y[alone], "_", color=style["color"], markersize=12)
-        elif alone.any():
-            axes.plot([x[alone] - 0.1, x[alone] + 0.1], [y[alone]] * 2, **style)
+            axes.add_artist(Line2D(x, y, **style))
+        half = _STROKE * (1 if self.numeric else min(1, 3 / len(x)))
+        for at, height in zip(x[alone], y[alone], strict=True):
+            inches = axes.figure.dpi_scale_trans + ScaledTranslation(at, height, axes.transData)  # type: ignore[arg-type]
+            axes.add_artist(Line2D([-half, half], [0, 0], transform=inches, **style))
+        axes.update_datalim(np.column_stack([x, y])[y <= reach])
         return bool(there.any())
 
     def _at(self, shift: float) -> np.ndarray:
@@ -100,14 +108,19 @@ def bars(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return np.array([values - errors, values + errors])
 
 
+def bound_reach(estimates: np.ndarray) -> float:
+    """How high a bound may stretch a panel. Some are a hundred times the ``estimates``, and would flatten them."""
+    return _LOOSE * abs(estimates[abs(estimates) < LARGEST]).max(initial=0) or LARGEST
+
+
 def shifts(count: int) -> np.ndarray:
     return np.linspace(-1, 1, count) * min(1, (count - 1) / 2)
 
 
 def log_spaced(values: np.ndarray) -> bool:
-    """Whether values that span a wide range are spread more evenly by their logarithms. One of them may be 0."""
+    """Whether values that span a wide range are spread clearly more evenly by their logarithms. One may be 0."""
     positive = np.sort(values[values > 0])
     if values.min() < 0 or len(positive) < 3 or positive[-1] < 15 * positive[0]:
         return False
     logs = np.log(positive)
-    return bool(np.diff(logs).max() / np.ptp(logs) < np.diff(positive).max() / np.ptp(positive))
+    return bool(np.diff(logs).max() / np.ptp(logs) < 0.85 * np.diff(positive).max() / np.ptp(positive))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from sure_dist.analysis.figures.marks import Across, bars, shifts
+from sure_dist.analysis.figures.marks import LARGEST, Across, bars, bound_reach, shifts
 from sure_dist.analysis.figures.roles import assign, axis_across, describe
 from sure_dist.analysis.figures.style import (
     BLACK,
@@ -25,7 +25,7 @@ from sure_dist.analysis.figures.style import (
     legend_below,
     text,
 )
-from sure_dist.analysis.figures.sweep import caption
+from sure_dist.analysis.figures.sweep import LOOSE_BOUNDS, caption
 from sure_dist.analysis.results import axes_of, is_numeric, parameter, short_labels
 from sure_dist.analysis.summary import present, statistic
 
@@ -93,12 +93,12 @@ def _sheet(summary: xr.Dataset, x: str | None, name: str, title: str) -> Sheet:
             )
             keys[series.label] = key(series.colour, **style)
             steady += [] if series.colour == GREY else ends[np.isfinite(ends)].tolist()
-        for label, kind, line in [("exact", "exact", EXACT), ("upper bound", "bound", BOUND)][: 1 if column else 2]:
-            if across.known(
-                axes, known := values(drawn[0][1], kind), shifts(len(drawn))[0], color=BLACK, zorder=5, **line
-            ):
+        truth, beside = drawn[0][1], shifts(len(drawn))[0]
+        theory = [("exact", "exact", EXACT, LARGEST), ("upper bound", "bound", BOUND, bound_reach(np.array(steady)))]
+        for label, kind, line, reach in theory[: 1 if column else 2]:
+            if across.known(axes, known := values(truth, kind), beside, reach, color=BLACK, zorder=5, **line):
                 lines[label] = key(**line)
-                steady += known[np.isfinite(known)].tolist()
+                steady += known[abs(known) <= reach].tolist()
         if steady and (room := _ROOM * np.ptp(steady)):
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, min(steady) - room), min(high, max(steady) + room))
@@ -113,5 +113,5 @@ def _sheet(summary: xr.Dataset, x: str | None, name: str, title: str) -> Sheet:
     words = (
         "Monte Carlo is the truth, by simulation. Naive ignores the tuning: df_naive, and the minimum of SURE. "
         "Observed uses fresh data, and may be noisy enough to leave its panel. Bars are ± one standard error."
-    )
+    ) + f" {LOOSE_BOUNDS}" * ("upper bound" in lines)
     return Sheet(name, title, caption(summary, roles, words), roles.part, figure)

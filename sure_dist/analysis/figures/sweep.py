@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.figures.marks import LARGEST, Across, bars, shifts
+from sure_dist.analysis.figures.marks import LARGEST, Across, bars, bound_reach, shifts
 from sure_dist.analysis.figures.roles import MAX_PANELS, Roles, assign, describe
 from sure_dist.analysis.figures.style import (
     BOUND,
@@ -24,6 +24,8 @@ from sure_dist.analysis.figures.style import (
 )
 from sure_dist.analysis.results import axes_of, short_labels
 from sure_dist.analysis.summary import statistic
+
+LOOSE_BOUNDS = "A bound far above the estimates leaves its panel."
 
 _LOG_RANGE = 300
 
@@ -66,11 +68,13 @@ def draw(
     for number, (axes, panel) in enumerate(zip(panels.flat, roles.panels, strict=False)):
         if level is not None and (level or not log):
             axes.axhline(level, color=GREY, linewidth=0.6)
+        reach = LARGEST if log else bound_reach(shown[number])
         for index, shift, shade, marker in zip(indices[number], shifts(len(series)), COLOURS, MARKERS, strict=False):
-            for name, known, style in (("exact", exact, EXACT), ("upper bound", bound, BOUND)):
-                if across.known(axes, np.ravel(known[index]), shift, color=shade, **style):
-                    lines[name] = key(**style)
-            joined = bool(np.isnan(exact[index]).all())
+            if across.known(axes, np.ravel(exact[index]), shift, color=shade, **EXACT):
+                lines["exact"] = key(**EXACT)
+            if across.known(axes, np.ravel(bound[index]), shift, reach, color=shade, **BOUND):
+                lines["upper bound"] = key(**BOUND)
+            joined = bool((np.isnan(exact) & ~np.isnan(values))[index].any())
             ranges = np.array([np.ravel(end[index]) for end in ends])
             across.estimates(axes, np.ravel(values[index]), ranges, shift, joined, color=shade, marker=marker)
         axes.set_ymargin(0.12 if np.isinf(shown).any() else 0.05)
@@ -94,13 +98,8 @@ def draw(
         for name, shade, marker in zip(names, COLOURS, MARKERS, strict=False)
     }
     legend_below(figure, keys | lines)
-    return Sheet(
-        quantity,
-        _label(summary, quantity),
-        caption(summary, roles, words),
-        roles.part,
-        figure,
-    )
+    words += f" {LOOSE_BOUNDS}" * ("upper bound" in lines)
+    return Sheet(quantity, _label(summary, quantity), caption(summary, roles, words), roles.part, figure)
 
 
 def caption(summary: xr.Dataset, roles: Roles, *sentences: str) -> str:

@@ -78,14 +78,14 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
     places[row_of, 0 if top is None else lines.positions[top]] = np.arange(len(lines))
 
     numbers = np.array([lines[name] for name in (estimate_name(summary), "se", "exact", "bound")]).T
-    notes, paired = lines.notes(brief=True), lines["paired"]
-    kinds = set(paired.tolist()) if "versus" in summary.attrs else set()
+    notes, pairing = lines.notes(brief=True), lines.pairing()
+    some_paired = "paired" in pairing
 
     def entry(line: int) -> Entry:
         if line < 0:
             return Entry()
         estimate, se, exact, bound = rounded(*numbers[line].tolist())
-        note = "; ".join(filter(None, [notes[line], "unpaired" * (len(kinds) > 1 and not paired[line])]))
+        note = "; ".join(filter(None, [notes[line], "unpaired" * (some_paired and pairing[line] == "unpaired")]))
         return Entry(estimate or "n/a", se, exact, bound, note)
 
     rows = [
@@ -107,9 +107,8 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
 def comparison_text(lines: Lines) -> str:
     if "versus" not in lines.summary.attrs:
         return ""
-    paired = lines["paired"] == 1
-    kind = "paired" if paired.all() else "paired, unless marked unpaired" if paired.any() else "unpaired"
-    return f"Differences from {lines.summary.attrs['versus']}. Standard errors are {kind}."
+    kinds = ", unless marked ".join(sorted(set(lines.pairing()) - {""}))
+    return f"Differences from {lines.summary.attrs['versus']}." + f" Standard errors are {kinds}." * bool(kinds)
 
 
 def _across(summary: xr.Dataset, labels: list[list[str]], numeric: list[bool]) -> int | None:

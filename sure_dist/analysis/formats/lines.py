@@ -35,6 +35,11 @@ class Lines:
         """One statistic. If the summary lacks it, a count is 0 and anything else NaN."""
         return self.statistics.get(name, np.full(len(self), 0 if name in _WHOLE else np.nan))
 
+    def pairing(self) -> list[str]:
+        """Whether each difference is "paired" or "unpaired", and an empty text for a line that has none."""
+        paired = np.where(self.statistics.get("count", 1), self["paired"], np.nan)
+        return [{1: "paired", 0: "unpaired"}.get(value, "") for value in paired.tolist()]
+
     def labels(self, texts_of: Callable[[str], Sequence[Any]], quantities: Sequence[Any]) -> Iterator[list[Any]]:
         """The columns that name the lines, from the texts for each axis's values and for the quantities."""
         for texts, positions in zip([*map(texts_of, self.axes), quantities], self.positions, strict=True):

@@ -27,10 +27,7 @@ def as_table(summary: xr.Dataset) -> str:
         "count": list(map(str, lines["count"].tolist())) if "count" in lines.statistics else [""] * len(lines),
         **dict(zip(names[2:], others, strict=True)),
     }
-    words = {
-        "pairing": [{1: "paired", 0: "unpaired"}.get(paired, "") for paired in lines["paired"].tolist()],
-        "note": lines.notes(),
-    }
+    words = {"pairing": lines.pairing(), "note": lines.notes()}
     header = [*lines.axes, "quantity", *numbers, *words]
     columns = [*lines.labels(partial(short_labels, summary), lines.quantities), *numbers.values(), *words.values()]
     to_right = [*(is_numeric(summary, axis) for axis in lines.axes), False, *[True] * len(numbers), False, False]

@@ -52,7 +52,7 @@ def write_report(
     require_cells(summary)
     status = store_status(journal) if journal else None
 
-    drawn = render(sheets(results, summary, tuning))
+    drawn = render(sheets(results, summary, tuning, every=bool(quantities)))
     pictures = dict(zip(file_stems(picture.name for picture in drawn), drawn, strict=True))
     files = {f"{stem}.{kind}": getattr(picture, kind) for stem, picture in pictures.items() for kind in ("png", "pdf")}
     texts = {"summary.csv": as_csv(summary), PAGE: page(title, summary, tuning, pictures, status, conditions(where))}
