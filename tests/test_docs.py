@@ -9,6 +9,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import sure_dist
@@ -47,7 +48,7 @@ def test_examples_run(page, tmp_path, monkeypatch, client):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for folder in (".", "jobs"):
         shutil.copytree(ROOT / "jobs", folder, dirs_exist_ok=True)
-    shutil.copy(ROOT / "tests/estimation/diabetes.csv", ".")
+    pd.read_csv(ROOT / "tests/estimation/diabetes.csv", skiprows=2).to_csv("diabetes.csv")  # Without its credit.
     if "results/paper.zarr" in page.read_text(encoding="utf-8"):
         run(sure_dist.Job.load("paper.toml", {"replications": 50, "bootstrap_draws": 5}), None, client)
 
