@@ -72,9 +72,9 @@ def optimism_estimate(measure: int, n: int, predictors: Array, variances: Array,
 
 
 @kernel
-def errors(poisson: bool, measure: int, packs: Array, predictors: Array) -> Array:
-    """The whole of Σ Q(θ̂_i, y_i) for each data set."""
-    out, residuals, variances = np.empty(len(packs) * WIDTH), np.empty(packs.shape[1:]), np.empty(packs.shape[1:])
+def errors(poisson: bool, measure: int, packs: Array, predictors: Array, residuals: Array, variances: Array) -> Array:
+    """The whole of Σ Q(θ̂_i, y_i) for each data set. The last two arrays are work space."""
+    out = np.empty(len(packs) * WIDTH)
     for pack in range(len(packs)):
         y, fitted = packs[pack], predictors[pack]
         loss = evaluate(poisson, y, fitted, residuals, variances)

@@ -67,7 +67,7 @@ class NestedModels:
 
     def errors(self, packs: Array, predictors: Array) -> Array:
         """Σ Q(θ̂_i, y_i) for each data set."""
-        return errors(self.poisson, self.measure, packs, predictors)
+        return errors(self.poisson, self.measure, packs, predictors, self._work[0].residuals, self._work[0].variances)
 
 
 @kernel

@@ -29,8 +29,9 @@ def anchors(centres: Array, variances: Array, garrote: bool) -> Array:
     fineness = min(math.ceil(math.sqrt(centres.shape[1]) / 4), 16)
     grades = np.rint(fineness * np.log2(variances.clip(*_VARIANCES) / _VARIANCES[0])).astype(np.int64)
     out = np.empty(len(centres))
+    work = (np.zeros(_MEANS + 2), np.empty(_MEANS + 3, np.uint64), aligned_lines(_THRESHOLDS // WIDTH + 1))
     for grade in np.flatnonzero(np.bincount(grades)).tolist():
-        _fill(centres, grades == grade, garrote, _table(_VARIANCES[0] * 2 ** (grade / fineness), garrote), out)
+        _fill(centres, grades == grade, garrote, _table(_VARIANCES[0] * 2 ** (grade / fineness), garrote), work, out)
     return out
 
 
@@ -59,9 +60,10 @@ def _sums_onward(rows: Array) -> Array:
 
 
 @kernel
-def _fill(centres: Array, chosen: Flags, garrote: bool, table: Array, out: Array) -> None:
-    weights, points = np.zeros(_MEANS + 2), np.empty(_MEANS + 3, np.uint64)
-    sure = aligned_lines(_THRESHOLDS // WIDTH + 1)
+def _fill(
+    centres: Array, chosen: Flags, garrote: bool, table: Array, work: tuple[Array, Array, Array], out: Array
+) -> None:
+    weights, points, sure = work
     for row in range(len(centres)):
         if chosen[row]:
             count = _bin(centres, row, garrote, weights, points)

@@ -12,7 +12,7 @@ from sure_dist.families.threshold.formulas import add_terms, best_of_sorted
 from sure_dist.families.threshold.nulls import Centre, draw_nulls
 from sure_dist.families.threshold.stopping import Pauses, gap_memory, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
-from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
     WIDTH,
@@ -28,9 +28,9 @@ from sure_dist.numerics.lanes import (
 from sure_dist.numerics.order_statistics import size_table
 from sure_dist.numerics.sorting import BLOCK, merge_blocks, pad_blocks, sort_blocks
 from sure_dist.numerics.streams import Stream, normal_pair, open_stream
-from sure_dist.numerics.workspace import aligned_lines, borrowing
+from sure_dist.numerics.workspace import aligned_lines
 
-_FEW_NULLS = 60  # With fewer, no scan stops early enough to pay, and every coordinate is drawn.
+_FEW_NULLS = 112  # With fewer, stopping early saves too little to repay compiling this, and every coordinate is drawn.
 _ROOM = 4096  # Nulls that the first attempt has room for.
 
 
@@ -106,7 +106,7 @@ def _draw(
     return rows
 
 
-@borrowing
+@inline
 def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: Array, sizes: Array) -> Stream:
     """Draw the noise of ``count`` coordinates, and sort their sizes."""
     for line in range(0, count, 2):
@@ -119,7 +119,7 @@ def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: 
     return stream
 
 
-@borrowing
+@inline
 def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes, merged: Array) -> int:
     """Merge the nulls with the ``sizes`` that reach ``floor``. Returns the number of lines."""
     blocks = 0
@@ -135,7 +135,7 @@ def _merge(sizes: Array, count: int, null_sizes: Array, drawn: int, floor: Lanes
     return blocks * BLOCK + drawn
 
 
-@borrowing
+@inline
 def _terms(
     means: Array,
     noise: Array,
