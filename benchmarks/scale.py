@@ -17,6 +17,7 @@ from benchmarks.harness import ROOT, Row, command_seconds, wall_seconds
 from sure_dist.engine import sizing
 from sure_dist.engine.job import Job
 from sure_dist.engine.submit import submit
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.store.arrays import write_arrays
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.journal import Journal
@@ -81,27 +82,32 @@ def _resubmission(folder: Path) -> Row:
 
 def _storage(folder: Path) -> Iterator[Row]:
     """Made-up values, so that only the store is timed."""
-    blocks, names = 200, [f"x{i}" for i in range(4)]
-    request = Request("made up", 0, {}, [blocks * SEGMENT_LENGTH])
-    journal = Journal(Location(folder / "storage"), request)
-    journal.ask_for(request)
+    names = [f"x{i}" for i in range(4)]
     values = dict.fromkeys(names, np.random.default_rng(0).random(SEGMENT_LENGTH))
 
-    def write_blocks() -> None:
-        for start in range(0, request.wanted[0], SEGMENT_LENGTH):
-            builder = BlockBuilder(request.identity)
-            builder.add(Segment({}, start, start + SEGMENT_LENGTH, names), values)
-            path, parts = builder.finish()
-            journal.location.write(path, *parts)
+    def timed(blocks: int, segments: int) -> tuple[float, float, float]:
+        request = Request("made up", 0, {}, [blocks * segments * SEGMENT_LENGTH])
+        journal = Journal(Location(folder / f"{blocks} blocks"), request)
+        journal.ask_for(request)
 
-    write_arrays(journal)
-    journal_seconds, listing = wall_seconds(write_blocks), wall_seconds(journal.refresh)
-    arrays = wall_seconds(lambda: write_arrays(journal))
-    detail = f"journal {journal_seconds:.2f} s, arrays {arrays:.2f} s"
-    rate = request.wanted[0] / (journal_seconds + listing + arrays) / 1e6
+        def write_blocks() -> None:
+            for starts in np.arange(0, request.wanted[0], SEGMENT_LENGTH).reshape(blocks, segments).tolist():
+                builder = BlockBuilder(request.identity)
+                for start in starts:
+                    builder.add(Segment({}, start, start + SEGMENT_LENGTH, names), values)
+                path, parts = builder.finish()
+                journal.location.write(path, *parts)
+
+        return wall_seconds(write_blocks), wall_seconds(journal.refresh), wall_seconds(lambda: write_arrays(journal))
+
+    keep_freed_memory()
+    writing, listing, _ = timed(100, 1)
+    yield Row("a task: writing a block of 1 MB, durably", 1e3 * writing / 100, "ms")
+    yield Row("a task: finding its block in the journal", 1e3 * listing / 100, "ms")
+    writing, listing, arrays = timed(25, 16)  # A study that is this fast fills its blocks.
+    rate = 25 * 16 * SEGMENT_LENGTH / (writing + listing + arrays) / 1e6
+    detail = f"journal {writing:.2f} s, arrays {arrays:.2f} s"
     yield Row("storing replications of 4 variables", rate, "million a second", 5, detail=detail)
-    yield Row("a task: writing a block of 1 MB, durably", 1e3 * journal_seconds / blocks, "ms")
-    yield Row("a task: finding its block in the journal", 1e3 * listing / blocks, "ms")
 
 
 def _task_costs(folder: Path) -> Iterator[Row]:
@@ -118,7 +124,7 @@ def _task_costs(folder: Path) -> Iterator[Row]:
             spent.append(
                 [*np.subtract([sum(part.cpu_times()[:2]) for part in parts], before), len(goal.journal.headers)]
             )
-    driver, scheduling, tasks = np.subtract(spent[2], spent[1])
+    driver, scheduling, tasks = np.subtract(spent[2], spent[1]).tolist()
     yield Row("a task: the driver", 1e3 * driver / tasks, "ms")
     yield Row("a task: the scheduler", 1e3 * scheduling / tasks, "ms")
     # In a detached job they share one process. 1000 workers start with tasks of this length, which then grow.

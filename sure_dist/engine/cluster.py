@@ -192,8 +192,13 @@ class Cluster:
             self._move_stranded(look)
 
     def _move_stranded(self, look: Look) -> None:
-        """Dask waits minutes for a frozen worker, and for ever for a named one that died when it had no other."""
+        """Dask waits minutes for a frozen worker, and for ever for a named one that died when it had no other.
+
+        Tasks move only to where there is room, so that a cluster which is silent from overload gets no more to do.
+        """
         for key, call in list(self._calls.items()):
+            if not (self._vacancies or call.worker in look.threads):  # If its worker is fit, it frees a place there.
+                continue
             if key in look.stuck or call.worker in look.silent:
                 # Were the first copy cancelled, Dask would take its worker for idle and move other tasks to it.
                 self._passed_over.append(call.future)

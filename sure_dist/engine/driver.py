@@ -18,6 +18,7 @@ from sure_dist.engine.progress import Progress
 from sure_dist.engine.sizing import Backlog
 from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block, same_variables
 from sure_dist.errors import SureDistError
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.store.arrays import load_libraries, write_arrays
 from sure_dist.store.location import StorageError
 from sure_dist.store.names import check_names
@@ -94,6 +95,7 @@ class Driver:
 
     def _write_arrays(self, check: Callable[[], None]) -> None:
         _load_libraries()
+        keep_freed_memory()
         self.heartbeat.look()
         write_arrays(self.journal, check)
 

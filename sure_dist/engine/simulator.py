@@ -26,16 +26,16 @@ class Simulator:
         """Set up the cell that ``run`` works on."""
         if self._last is None or self._last[0] != repr(parameters):  # Not ==, for which 1 is True.
             self._last = None
-            with _serial_blas():
+            with serial_blas():
                 self._last = repr(parameters), self.study.simulation(parameters, self._seed)
 
     def theory(self, parameters: dict[str, Any]) -> Theory:
-        with _serial_blas():
+        with serial_blas():
             return self.study.theory(parameters)
 
     def run(self, start: int, stop: int) -> Block:
         assert self._last is not None, "no cell is prepared"
-        with _serial_blas():
+        with serial_blas():
             return self._last[1](start, stop)
 
 
@@ -51,7 +51,7 @@ def _blas() -> ThreadpoolController:
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """BLAS rounds differently with other numbers of threads. The limit is process-wide: the last one out lifts it."""
     with _lock:
         _limits.append(None if _limits else _blas().limit(limits=1))

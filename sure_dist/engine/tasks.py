@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
 from sure_dist.engine.kits import Kit, borrowed_kit
 from sure_dist.engine.plan import Order, Work
-from sure_dist.engine.simulator import Simulator
+from sure_dist.engine.simulator import Simulator, serial_blas
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.location import Location
@@ -61,7 +61,8 @@ def compute_block(work: Work, destination: Destination, orders: list[Order], sec
     A task that is abandoned writes nothing, since its store may be another job's by now.
     """
     builder, outcomes = BlockBuilder(work.identity), []
-    with borrowed_kit(work) as kit:
+    # BLAS is limited once here, which is quicker than for each of a thousand small cells.
+    with borrowed_kit(work) as kit, nullcontext() if work.has_user_code else serial_blas():
         deadline = time.monotonic() + 2 * seconds + 0.25
 
         def must_stop() -> bool:

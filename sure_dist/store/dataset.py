@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
@@ -28,7 +29,7 @@ def journal_dataset(journal: Journal) -> xr.Dataset:
 
     coordinates: dict[str, Any] = {name: (name, labels(values)) for name, values in grid.axes.items()}
     if grid.replications <= MAX_NUMBERED:
-        coordinates[REPLICATION] = (REPLICATION, range(grid.replications))
+        coordinates[REPLICATION] = (REPLICATION, pd.RangeIndex(grid.replications))
     for name, formula in grid.latest.formulas.items():
         values = xr.Variable(tuple(grid.axes), grid.by_cell[name].astype(float).reshape(grid.shape))
         coordinates[name] = (*_without_constant_dimensions(values), {"formula": formula})

@@ -52,8 +52,9 @@ def wait_for_more_blocks(store, count=1):
 
 
 def wait_for_arrays_being_written(store):
-    wait_for(lambda: blocks(store) and any(Path(store).glob("edf/c/*/*/*")), pause=0.001)
-    assert not Path(store, "zarr.json").exists(), "they have been written already"
+    """The metadata are removed first and written last."""
+    chunks, metadata = Path(store, "edf/c"), Path(store, "zarr.json")
+    wait_for(lambda: not metadata.exists() and any(chunks.glob("*/*/*")), pause=0.001)
 
 
 def wait_for_state(store, state, message=""):

@@ -196,6 +196,13 @@ def test_code_that_crashes_or_hangs_is_recorded_and_harms_no_worker(processes, c
     assert_complete("store", opened("reference"))
 
 
+def test_a_cell_that_takes_every_worker_down_stops_the_run(processes):
+    Path("fatal.py").write_text("import os\ndef f(rng):\n    os.kill(os.getppid(), 9)")
+    Path("job.toml").write_text('study = "fatal.py:f"')
+    assert_ended(processes.run("submit", "job.toml", "--out", "store", "--workers", 1), 1, "Workers keep dying")
+    assert sure_dist.status("store").state == "failed"
+
+
 ENDLESS = "import pathlib\ndef f(rng):\n    pathlib.Path('begun').touch()\n    return {'x': sum(range(10**15))}"
 
 
