@@ -35,10 +35,11 @@ MEANS = [_case(3, 10, WEAK), _case(37, 10_000, DENSE), _case(1001, 100, HEAVY), 
 DESIGNS = [_case(11, 10, WEAK, 3), _case(101, 10_000, DENSE, 13), _case(1001, 100, HEAVY, 75)]
 MORE_MEANS = [_case(7, 30, UNEQUAL), _case(211, 50, UNEQUAL), _case(5, 0, WEAK), _case(2503, 0, LAPLACE)]
 MORE_DESIGNS = [_case(23, 30, UNEQUAL, 7), _case(9, 0, WEAK, 4), _case(2503, 3, LAPLACE, 5)]
+TALL = [_case(50_001, 16, WEAK, 40), _case(50_001, 0, LAPLACE, 40)]
 HUGE = _case(1_000_003, 2, UNEQUAL)
 MODELS = [[1], [2], [1, 2], [1, 3], [1, 2, 3]]
 CASES = {
-    "shrinkage": [*MEANS, *MORE_MEANS, DESIGNS[2], MORE_DESIGNS[2], HUGE],
+    "shrinkage": [*MEANS, *MORE_MEANS, DESIGNS[2], MORE_DESIGNS[2], *TALL, HUGE],
     "james_stein": [MEANS[0], MEANS[3]],
     "least_squares": [DESIGNS[0], MEANS[3]],
     "soft_threshold": [*MEANS, *MORE_MEANS, _case(5001, 100, DENSE)],

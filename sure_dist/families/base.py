@@ -79,6 +79,9 @@ class Family(ABC):
     projects: bool = True
     """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
 
+    rows_in_lanes: bool = False
+    """Whether ``tune`` takes as long for one row as for a vector of them, however long they are."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sure_dist.families.base import Draws, Family
-from sure_dist.families.monte_carlo import has_control, trial, uncontrolled
+from sure_dist.families.monte_carlo import has_control, rows_at_once, trial, uncontrolled
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
 from sure_dist.families.tiles import FEW_DRAWS, TileNoise, draw_in_tiles, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
@@ -17,7 +17,6 @@ from sure_dist.numerics.lanes import WIDTH, fma, lane_numbers, load_first, selec
 from sure_dist.numerics.rows import row_dot, row_product
 from sure_dist.numerics.sampling import GAUSSIAN
 
-_CACHED_VALUES = 2**15  # Values handled at once. It also cuts the noise into streams, so changing it changes results.
 _KEPT_DRAWS = 2**16  # Draws whose results are held at once, unless one centre has more.
 _ROUNDING = 2.0**-44  # Residuals that vary by less than this share of the data are an exact fit.
 
@@ -42,7 +41,7 @@ def gaussian_bootstrap(
     for rows in _groups(tiled, _KEPT_DRAWS / draws):
         noise = gaussian_noise(key, replications[rows], variance, family.dimension)
         out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
-    for rows in _groups(~short & ~tiled, _CACHED_VALUES / (draws * family.dimension)):
+    for rows in _groups(~short & ~tiled, rows_at_once(family, family.dimension) / draws):
         out[:, rows] = _means(gaussian_draws(family, centres[rows], variance, key, replications[rows], draws))
     return Bootstrap(*out)
 
@@ -80,7 +79,7 @@ def residual_bootstrap(
     for rows in _groups(tiled, _KEPT_DRAWS / draws):
         noise = residual_noise(key, replications[rows], pools[rows], family.basis)
         out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
-    for rows in _groups(~flat & ~tiled, _CACHED_VALUES / (draws * n)):
+    for rows in _groups(~flat & ~tiled, rows_at_once(family, n) / draws):
         out[:, rows] = _means(
             _residual_draws(family, centres[rows], pools[rows], variances[rows], key, replications[rows], draws)
         )
@@ -112,7 +111,7 @@ def _draws(
     controlled = has_control(family, gaussian)
     choice = family.anchor(centres, variances) if controlled else None
     out = np.empty((3, len(centres), draws))
-    step = max(1, _CACHED_VALUES // width)
+    step = rows_at_once(family, width)
     for part, start in enumerate(range(0, draws, step)):
         shape = (len(centres), min(step, draws - start))
         values = noise(part, shape[1]).reshape(*shape, -1)

@@ -14,6 +14,9 @@ from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load_first, splat, total
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.numerics.rows import SHORT_ROW, row_dot
 
+_CACHED_VALUES = 2**16
+_MOST_VALUES = 2**22
+
 
 class Trial(NamedTuple):
     """One row for each centre and draw. The terms are ⟨estimate, noise⟩/variance − df, tuned and at the fixed s.
@@ -31,6 +34,15 @@ class Trial(NamedTuple):
 
     def edf(self, family: Family, gaussian: bool) -> Array:
         return self.plain_term - self.fixed_term if has_control(family, gaussian) else self.plain_term
+
+
+def rows_at_once(family: Family, width: int) -> int:
+    """How many data sets of ``width`` random numbers to handle together. Changing this changes bootstrap results.
+
+    They should fit the cache, unless they share the work of a fit, or a pass over the basis that they are turned into.
+    """
+    shared = family.rows_in_lanes or width > family.dimension
+    return max(_CACHED_VALUES // width, min(WIDTH, _MOST_VALUES // width) if shared else 1, 1)
 
 
 def has_control(family: Family, gaussian: bool) -> bool:

@@ -71,6 +71,8 @@ class NearestNeighbors(LinearSmoothers):
     nearest neighbour, and other ties go to the lower index.
     """
 
+    rows_in_lanes = True
+
     def __init__(self, problem: Problem) -> None:
         if problem.n > MAX_NEIGHBORS_N:
             message = f"nearest_neighbors takes n² steps for each fit, so n may be at most {MAX_NEIGHBORS_N:,}."

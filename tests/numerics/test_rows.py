@@ -12,7 +12,7 @@ def test_row_dot_matches_numpy_in_any_batch(size):
     np.testing.assert_array_equal(row_dot(left[3:8:2], np.asfortranarray(right[3:8:2])), whole[3:8:2])
 
 
-@pytest.mark.parametrize("size", [1, 15, 16, 33])
+@pytest.mark.parametrize("size", [1, 15, 16, 33, 1029])
 @pytest.mark.parametrize("inner", [0, 1, 127, 128, 129, 300])
 def test_row_product_matches_numpy_in_any_batch(inner, size):
     rng = np.random.default_rng([inner, size])

@@ -15,9 +15,11 @@ from sure_dist.families.tiles import draw_in_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
+from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first
 from sure_dist.numerics.rows import row_dot
 
 _LONG_RUN = 16  # One χ² costs about as much as this many normals.
+_HAT_VALUES = 2**16  # Up to this many, the hat matrices of a short list are kept.
 _LOUD = 1e8  # Past this |y|², rounding in the fitted sums of squares could decide between models.
 
 
@@ -116,8 +118,17 @@ class CorrelatedList(ListSearch):
         return np.ascontiguousarray(y[..., : self.tree.directions.shape[1]])
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
-        nodes = self.leaves[choice]
-        return project_in_tree(tuple(self.tree), np.ascontiguousarray(y), nodes), self.tree.ranks[nodes]
+        y, nodes = np.ascontiguousarray(y), self.leaves[choice]
+        if self._hats is None:
+            return project_in_tree(tuple(self.tree), y, nodes), self.tree.ranks[nodes]
+        return _apply_hats(self._hats, choice, y), self.tree.ranks[nodes]
+
+    @cached_property
+    def _hats(self) -> Array | None:
+        count, size = len(self.models), len(self.places)
+        if size > WIDTH or count * size * size > _HAT_VALUES:
+            return None
+        return project_in_tree(tuple(self.tree), np.tile(np.eye(size), (count, 1, 1)), self.leaves)
 
 
 class OrthogonalList(ListSearch):
@@ -153,6 +164,20 @@ class OrthogonalList(ListSearch):
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         held = project_in_tree(tuple(self.tree), np.ones((len(choice), 1, self._size)), self.leaves[choice])
         return mask(y, _spread(held[:, 0], self.places, self._slots, self.columns))
+
+
+@kernel
+def _apply_hats(hats: Array, choice: Integers, y: Array) -> Array:
+    """The leading coordinates of ``y`` (choices × draws × d) times the chosen matrices, and 0 for the others."""
+    (count, draws, dimension), size = y.shape, hats.shape[1]
+    out = np.zeros(y.shape)
+    for index in range(count):
+        for draw in range(draws):
+            sums = splat(0.0)
+            for k in range(size):
+                sums = fma(y[index, draw, k], load_first(hats, (choice[index] * size + k) * size, size), sums)
+            store_first(out, (index * draws + draw) * dimension, size, sums)
+    return out
 
 
 @kernel

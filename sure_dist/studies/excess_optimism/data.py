@@ -46,12 +46,23 @@ class Source:
         if self.family.basis is None:
             return Sample(noise, np.zeros(len(noise)))
         inside = self._coordinates(noise)
-        rest = noise - self._in_full(inside) + (0 if self.model.mean_outside is None else self.model.mean_outside)
-        return Sample(inside, row_dot(rest, rest))
+        if self.model.mean_outside is not None:
+            noise += self.model.mean_outside
+        return Sample(inside, np.maximum(row_dot(noise, noise) - row_dot(inside, inside), 0))
 
     def residuals(self, replications: Integers, estimate: Array) -> Array:
         """The n differences between the data and ``estimate``."""
-        return self.model.mean + self._full_noise(replications) - self._in_full(estimate)
+        if self.family.basis is None or not self.model.noise.gaussian:
+            residuals = self._full_noise(replications)
+            residuals += self.model.mean
+            residuals -= self._in_full(estimate)
+            return residuals
+        # Taking the estimate off in the span spares a pass over the basis.
+        (inside, rest), rank = self._gaussian_parts(replications), self.family.dimension
+        misses = self.centre - estimate
+        inside[:, :rank] += misses if self._rotation_rows is None else row_product(misses, self._rotation_rows)
+        inside[:, rank:] += self.bias_outside**0.5
+        return self._assembled(replications, inside, rest)
 
     def test_error(self, replications: Integers, estimate: Array, loss: Array) -> Array:
         """The squared distance from ``estimate`` to an independent copy of the data."""
@@ -59,7 +70,9 @@ class Source:
         if self.model.noise.gaussian:
             along, across = normal_and_chi_square(key, replications, n - 1.0)
             return (np.sqrt(loss) + along) ** 2 + across
-        errors = self.model.mean - self._in_full(estimate) + self.model.noise.draw(key, replications, n)
+        errors = self.model.noise.draw(key, replications, n)
+        errors += self.model.mean
+        errors -= self._in_full(estimate)
         return row_dot(errors, errors)
 
     @cached_property
@@ -77,6 +90,10 @@ class Source:
     def _basis_rows(self) -> Array | None:
         return None if self.family.basis is None else np.ascontiguousarray(self.family.basis.T)
 
+    @cached_property
+    def _rotation_rows(self) -> Array | None:
+        return None if self.family.rotation is None else np.ascontiguousarray(self.family.rotation.T)
+
     def _gaussian_parts(self, replications: Integers) -> tuple[Array, Array]:
         n, size = self._span.shape
         _, rest = normal_and_chi_square(self._keys["length"], replications, float(n - size))
@@ -85,11 +102,15 @@ class Source:
     def _full_noise(self, replications: Integers) -> Array:
         if self.model.problem.design is None or not self.model.noise.gaussian:
             return self.model.noise.draw(self._keys["noise"], replications, self.model.n)
-        inside, rest = self._gaussian_parts(replications)
+        return self._assembled(replications, *self._gaussian_parts(replications))
+
+    def _assembled(self, replications: Integers, inside: Array, rest: Array) -> Array:
+        """Rows of n values with the coordinates ``inside`` in the span, and the squared length ``rest`` across it."""
         direction = GAUSSIAN.draw(self._keys["direction"], replications, self.model.n)
         direction -= row_product(row_product(direction, self._span), self._span_rows)
-        scale = np.sqrt(rest / np.maximum(row_dot(direction, direction), 1e-300))
-        return row_product(inside, self._span_rows) + scale[:, None] * direction
+        direction *= np.sqrt(rest / np.maximum(row_dot(direction, direction), 1e-300))[:, None]
+        direction += row_product(inside, self._span_rows)
+        return direction
 
     def _coordinates(self, rows: Array) -> Array:
         return rows if self.family.basis is None else row_product(rows, self.family.basis)

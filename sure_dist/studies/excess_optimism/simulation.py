@@ -6,7 +6,7 @@ import numpy as np
 
 from sure_dist.families.base import Family
 from sure_dist.families.bootstrap import Bootstrap, gaussian_bootstrap, residual_bootstrap
-from sure_dist.families.monte_carlo import Trial, trial
+from sure_dist.families.monte_carlo import Trial, rows_at_once, trial
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
@@ -15,7 +15,7 @@ from sure_dist.studies.excess_optimism.data import Source
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.parameters import Cell
 
-_CACHED_VALUES = 2**16
+_MOST_FLAGS = 2**24  # A family that selects has one for each of the p columns, which may be far more than the rank.
 
 
 class Replications:
@@ -31,8 +31,8 @@ class Replications:
     def __call__(self, start: int, stop: int) -> Block:
         model, values = self.model, dict[str, Array]()
         in_span = model.noise.gaussian and not (self.cell["bootstrap"] == "residual" and self.cell["bootstrap_draws"])
-        # A family that selects has a one-byte flag for each of the p columns, which may be far more than the rank.
-        step = max(1, _CACHED_VALUES // max(self.family.dimension if in_span else model.n, model.p // 8))
+        step = rows_at_once(self.family, self.family.dimension if in_span else model.n)
+        step = max(1, min(step, _MOST_FLAGS // model.p))
         for at in range(start, stop, step):
             for name, column in self.record(np.arange(at, min(at + step, stop))).items():
                 if at == start:
