@@ -15,7 +15,7 @@ from sure_dist.numerics.jit import inline
 from sure_dist.numerics.lanes import Lanes, Mask, any_lane, fma, maximum, minimum, select, splat
 
 _TOLERANCE = 1e-6  # On the last step times the drift, which overstates the error that is left in the predictors.
-_STALE = 0.025  # The drift at which a Hessian is replaced.
+_STALE = (0.025, 0.08)  # The least and the greatest drift at which a Hessian is replaced.
 _SAFE_STEP = 0.1  # A step this short hardly changes the curvature, so it cannot overshoot.
 _MAX_STEPS = 500
 
@@ -77,8 +77,9 @@ def add_column(
     n, (loss, reach, drift, _) = len(y), progress
     pending = gain = splat(0.0)
     active, factored = pending == 0.0, size - 1
+    limit = min(_STALE[0] * max(size / 5, 1.0), _STALE[1])  # A Hessian costs more steps in a larger model.
     for step in range(_MAX_STEPS):
-        stale = active & (drift > _STALE)
+        stale = active & (drift > limit)
         if any_lane(stale):
             for i in range(n):
                 put(work.weights, i, select(stale, get(work.variances, i), get(work.weights, i)))
