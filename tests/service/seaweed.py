@@ -78,8 +78,9 @@ class Seaweed:
 
     def contents(self, url):
         """Every object below ``url``, by its name there."""
-        start = len(url.removeprefix("s3://")) + 1
-        return {path[start:]: self.files.cat_file(path) for path in self.files.find(url) if path[-1] != "/"}
+        folder = url.removeprefix("s3://") + "/"
+        paths = [path for path in self.files.find(url) if path.startswith(folder) and not path.endswith("/")]
+        return {path.removeprefix(folder): self.files.cat_file(path) for path in paths}
 
     def _works(self):
         assert self.process.poll() is None, (self.processes.folder / "weed.log").read_text()

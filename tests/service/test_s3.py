@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import sys
@@ -58,7 +59,8 @@ def wait_until_begun(url):
 
 
 def assert_finished(url, job, tmp_path, client):
-    assert_complete(url, run(job, tmp_path / "local.zarr", client))
+    run(job, tmp_path / "local.zarr", client)
+    assert_complete(url, opened(tmp_path / "local.zarr"))
 
 
 def test_the_server_listens_on_loopback_only(s3):
@@ -160,6 +162,7 @@ def test_a_run_waits_for_the_server_to_come_back(s3, url, gated, gate, processes
     finally:
         s3.start()
     assert submit.wait(120) == 0, log.read_text()
+    assert not re.search("Traceback|Unclosed", log.read_text())
     wait_for(lambda: sure_dist.status(url).state not in ("running", "stalled"), 120, pause=0.5)
     assert_complete(url, gated)
 
@@ -201,7 +204,8 @@ DAMAGE = {
     ],
 )
 def test_a_damaged_object_is_noticed_and_repaired(s3, url, cli, client, part, damage):
-    whole = run(small_job(), url, client)
+    run(small_job(), url, client)
+    whole = opened(url)
     path = next(path for path in s3.files.find(url) if f"/{part}" in path)
     if DAMAGE[damage]:
         s3.files.pipe_file(path, DAMAGE[damage](s3.files.cat_file(path)))
