@@ -64,6 +64,12 @@ def test_users_text_stays_text_and_failures_are_shown(troubled):
     assert {path.name for path in troubled.parent.glob("*.pdf")} == {"_x-y-i.pdf", "far.pdf"}
 
 
+def test_a_url_is_not_taken_for_a_local_folder(cli, store, tmp_path):
+    refused = cli("report", store, "--out", "memory://reports")
+    assert (refused.exit_code, "local folder" in refused.stderr) == (2, True)
+    assert not (tmp_path / "memory:").exists()
+
+
 def test_file_names_are_plain_and_distinct():
     assert file_stems(["../a b", "A-b", "é", "ü", "NUL", "-rf"]) == [
         "a-b",

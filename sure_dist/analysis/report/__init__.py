@@ -13,6 +13,7 @@ from sure_dist.analysis.report.page import page
 from sure_dist.analysis.report.pictures import render
 from sure_dist.analysis.results import Conditions, Results, conditions, replications, select
 from sure_dist.analysis.summary import require_cells, summarize
+from sure_dist.errors import InputError
 from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
@@ -39,6 +40,8 @@ def write_report(
     results: Results, out: str | os.PathLike[str] | None, where: Conditions, quantities: str | Sequence[str]
 ) -> tuple[Path, Status | None]:
     """The page, and the status of the store, if ``results`` is one."""
+    if "://" in str(out):
+        raise InputError("A report is written to a local folder, not to a URL. Choose one with --out, and copy it.")
     journal, title, usual = None, "Simulation report", Path("report")
     if not isinstance(results, xr.Dataset | xr.DataArray):
         journal = Journal(location := Location(results))
