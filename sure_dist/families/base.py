@@ -147,15 +147,18 @@ class Family(ABC):
         raise NotImplementedError
 
     def can_scan(self, centres: Array) -> Flags:
-        """For which centres ``scan`` may replace ``tune`` and ``fixed``, as it does for short rows under any noise."""
+        """For which centres ``scan`` may replace ``tune`` and ``fixed`` in the bootstrap of short rows."""
         return np.zeros(len(centres), dtype=bool)
 
     def scan(self, tiles: Tiles) -> None:
-        """Fill in ``tiles.found`` as the Monte Carlo step of a linear family would, control variate included."""
+        """Fill in ``tiles.found`` as the Monte Carlo step would. A linear family subtracts its control variate.
+
+        Any other is given no anchors, and only noise that is not Gaussian, under which it has none.
+        """
         raise NotImplementedError
 
     def scan_rows(self, centres: Array, anchors: Any, variances: Array, noise: Array) -> Draws | None:
-        """The same for ``noise`` in rows (centres × draws × d), if that is quicker than forming the estimates."""
+        """The step with its control variate for ``noise`` in rows, if that is quicker than forming the estimates."""
         return None
 
     def cost(self) -> float:

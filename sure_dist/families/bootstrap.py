@@ -35,7 +35,7 @@ def gaussian_bootstrap(
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
     out, variances = np.empty((3, len(centres))), np.full(len(centres), float(variance))
     short = family.has_shortcut(centres, variance)
-    tiled = ~short & _can_scan(family, centres, draws, family.dimension)
+    tiled = ~short & family.linear & _can_scan(family, centres, draws, family.dimension)
     for rows in _groups(short, _KEPT_DRAWS / draws):
         out[:, rows] = _means(family.shortcut(centres[rows], variance, key, replications[rows], draws))
     for rows in _groups(tiled, _KEPT_DRAWS / draws):
@@ -62,7 +62,8 @@ def gaussian_draws(
 
 def scanned_draws(family: Family, centres: Array, variances: Array, noise: TileNoise, draws: int) -> Draws:
     """Draws of all d coordinates in tiles, for centres that the family can scan."""
-    return draw_in_tiles(family.scan, centres, family.anchor(centres, variances), variances, noise, draws)
+    anchors = family.anchor(centres, variances) if family.linear else np.zeros(len(centres))
+    return draw_in_tiles(family.scan, centres, anchors, variances, noise, draws)
 
 
 def residual_bootstrap(

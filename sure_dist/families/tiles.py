@@ -17,7 +17,7 @@ from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, load, store, store_first
 
 # These decide which stream serves which draw, so changing them changes results.
-FEW_DRAWS = 64
+FEW_DRAWS = 128
 _FEW_VALUES = 2**13
 _LONGEST = 2**10
 _CACHED_VALUES = 2**16
