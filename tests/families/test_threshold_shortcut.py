@@ -141,14 +141,15 @@ def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
 
 
-def test_draws_depend_only_on_the_key_and_the_replication():
+@pytest.mark.parametrize("draws", [5, 21, 48])
+def test_draws_depend_only_on_the_key_and_the_replication(draws):
     n = 1000
     family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, 1000, 0, 7)])
-    together = family.shortcut(centres, 1.0, KEY, np.arange(4), 40)
+    together = family.shortcut(centres, 1.0, KEY, np.arange(4), draws)
     for row in range(4):
-        alone = family.shortcut(centres[row : row + 1], 1.0, KEY, np.array([row]), 21)
-        np.testing.assert_array_equal(np.array(together)[:, row, :21], np.array(alone)[:, 0])
-    repeated = family.shortcut(centres[[0, 0, 1, 1]], 1.0, KEY, np.arange(4), 40)
+        alone = family.shortcut(centres[row : row + 1], 1.0, KEY, np.array([row]), draws)
+        np.testing.assert_array_equal(np.array(together)[:, row], np.array(alone)[:, 0])
+    repeated = family.shortcut(centres[[0, 0, 1, 1]], 1.0, KEY, np.arange(4), draws)
     assert len(np.unique(repeated.tuning)) == repeated.tuning.size
 
 

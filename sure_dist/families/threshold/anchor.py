@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from sure_dist.families.threshold.formulas import least_lane
-from sure_dist.numerics.arrays import Array, Flags
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load, minimum, select, splat, store, store_selected
 from sure_dist.numerics.workspace import aligned_lines, borrowing
@@ -29,7 +29,7 @@ def anchors(centres: Array, variances: Array, garrote: bool) -> Array:
     fineness = min(math.ceil(math.sqrt(centres.shape[1]) / 4), 16)
     grades = np.rint(fineness * np.log2(variances.clip(*_VARIANCES) / _VARIANCES[0])).astype(np.int64)
     out = np.empty(len(centres))
-    work = (np.zeros(_MEANS + 2), np.empty(_MEANS + 3, np.uint64), aligned_lines(_THRESHOLDS // WIDTH + 1))
+    work = (np.zeros(_MEANS + 2), np.empty(_MEANS + 3, np.int64), aligned_lines(_THRESHOLDS // WIDTH + 1))
     for grade in np.flatnonzero(np.bincount(grades)).tolist():
         _fill(centres, grades == grade, garrote, _table(_VARIANCES[0] * 2 ** (grade / fineness), garrote), work, out)
     return out
@@ -42,10 +42,10 @@ def _table(variance: float, garrote: bool) -> Array:
     A last row is for the means beyond the grid, to be weighted by their T or R.
     """
     bell = np.array([math.exp(-0.5 * (i * _STEP) ** 2 / variance) for i in range(_SIZES + _MEANS)])
-    means, sizes = np.ogrid[: _MEANS + 1, :_SIZES]
+    means, sizes = np.arange(_MEANS + 1)[:, None], np.arange(_SIZES)
     density = np.zeros((_MEANS + 2, _SIZES))
-    density[:-1] = (bell[abs(sizes - means)] + bell[sizes + means]) / math.sqrt(2 * math.pi * variance)
-    t = _STEP * sizes[0, :-1]
+    density[:-1] = (bell[np.abs(sizes - means)] + bell[sizes + means]) / math.sqrt(2 * math.pi * variance)
+    t = _STEP * sizes[:-1]
     masses = (density[:, :-1] + density[:, 1:]) * (_STEP / 2) / (np.maximum(t, 1e-9) * (t + _STEP) if garrote else 1)
     masses[-1, -1] = 1
     slopes = t * (t * t + 1 if garrote else 1) * _sums_onward(masses) - density[:, :-1]
@@ -61,7 +61,7 @@ def _sums_onward(rows: Array) -> Array:
 
 @kernel
 def _fill(
-    centres: Array, chosen: Flags, garrote: bool, table: Array, work: tuple[Array, Array, Array], out: Array
+    centres: Array, chosen: Flags, garrote: bool, table: Array, work: tuple[Array, Integers, Array], out: Array
 ) -> None:
     weights, points, sure = work
     for row in range(len(centres)):
@@ -70,7 +70,7 @@ def _fill(
             for at in range(0, _THRESHOLDS, WIDTH):
                 sums = splat(0.0)
                 for i in range(count):
-                    sums = fma(load(table, np.int64(points[i]) * _THRESHOLDS + at), weights[points[i]], sums)
+                    sums = fma(load(table, points[i] * _THRESHOLDS + at), weights[np.uint64(points[i])], sums)
                 store(sure, at, sums)
             for i in range(count):
                 weights[points[i]] = 0.0
@@ -78,7 +78,7 @@ def _fill(
 
 
 @borrowing
-def _bin(centres: Array, row: int, garrote: bool, weights: Array, points: Array) -> int:
+def _bin(centres: Array, row: int, garrote: bool, weights: Array, points: Integers) -> int:
     """Share each mean between its two grid points. Lists the ``points`` that get some weight, and counts them."""
     count, zeros = 0, 0.0
     for i in range(centres.shape[1]):
@@ -95,7 +95,7 @@ def _bin(centres: Array, row: int, garrote: bool, weights: Array, points: Array)
 
 
 @borrowing
-def _add(point: int, weight: float, weights: Array, points: Array, count: int) -> int:
+def _add(point: int, weight: float, weights: Array, points: Integers, count: int) -> int:
     before = weights[np.uint64(point)]
     weights[np.uint64(point)], points[np.uint64(count)] = before + weight, point
     return count + ((before == 0) & (weight > 0))

@@ -86,9 +86,9 @@ class SoftThreshold(Family):
         return 3e-9 * (3 + self.dimension)
 
     def gaussian_cost(self) -> float:
-        """A sparse centre costs about 13√n ns. The centres are not known yet, so take the geometric mean with dense."""
+        """A sparse centre costs about 9√n ns. The centres are not known yet, so take the geometric mean with dense."""
         dense = 0.6 * self.cost()
-        return dense if self._garrote else min(dense, math.sqrt(dense * 1.3e-8 * math.sqrt(self.dimension)))
+        return dense if self._garrote else min(dense, math.sqrt(dense * 9e-9 * math.sqrt(self.dimension)))
 
     def _draw(
         self, sparse: bool, centres: Array, variance: float, key: Key, replications: Integers, draws: int
