@@ -28,6 +28,7 @@ class Work(NamedTuple):
     variances: Array
     weights: Array
     shifts: Array
+    gradient: Array
     step: Array
     factor: Array
 
@@ -36,18 +37,19 @@ class Progress(NamedTuple):
     """Minus the log likelihood, the largest |predictor|, and how far any predictor has moved since the Hessian.
 
     Where ``pending`` is 1, the fit is ``predictors + shifts``. That last step is too short to be worth evaluating, and
-    ``loss`` already allows for it.
+    ``loss`` already allows for it. The first ``known`` entries of the gradient hold for the current residuals.
     """
 
     loss: Lanes
     reach: Lanes
     drift: Lanes
     pending: Lanes
+    known: int
 
 
 def workspace(n: int, size: int) -> Work:
     """Room for n observations and ``size`` coefficients."""
-    return Work(*vectors(5, n + TILE), *vectors(2, triangle(size) + TILE))
+    return Work(*vectors(5, n + TILE), *vectors(3, triangle(size) + TILE))
 
 
 @inline
@@ -66,7 +68,7 @@ def start(poisson: bool, y: Array, work: Work) -> Progress:
         put(work.variances, i, variance)
         put(work.shifts, i, splat(0.0))
     loss = n * (mean if poisson else log((events + rest) / rest)) - total * intercept
-    return Progress(loss, abs(intercept), splat(1.0), splat(0.0))
+    return Progress(loss, abs(intercept), splat(1.0), splat(0.0), 0)
 
 
 @inline
@@ -74,7 +76,7 @@ def add_column(
     poisson: bool, y: Array, columns: Array, products: Array, size: int, work: Work, progress: Progress
 ) -> tuple[Progress, Mask]:
     """Go from the fit with ``size - 1`` coefficients to that with ``size``. Also returns the lanes that gave up."""
-    n, (loss, reach, drift, _) = len(y), progress
+    n, (loss, reach, drift, _, known) = len(y), progress
     pending = gain = splat(0.0)
     active, factored = pending == 0.0, size - 1
     limit = min(_STALE[0] * max(size / 5, 1.0), _STALE[1])  # A Hessian costs more steps in a larger model.
@@ -88,7 +90,11 @@ def add_column(
             project(products, triangle(factored), triangle(size), work.weights, n, work.factor)
             factorise(work.factor, factored, size)
             factored = size
-        project(columns, 0, size, work.residuals, n, work.step)
+        if known < size:
+            project(columns, known, size, work.residuals, n, work.gradient)
+            known = size + -size % TILE
+        for j in range(size):
+            put(work.step, j, get(work.gradient, j))
         decrement = solve(work.factor, size, work.step)
         length = combine(columns, size, work.step, n, work.shifts)
 
@@ -100,14 +106,14 @@ def add_column(
         if not any_lane(active):
             break
         loss, reach, share = _line_search(poisson, y, work, active, length, loss, reach)
-        change = share * length
+        change, known = share * length, 0
         drift = drift + change
         if any_lane(active & (reach > CLIP)):
             change = select(reach > CLIP, _clipped_change(n, work, share), change)
         active = active & (change * minimum(drift, 1.0) > _TOLERANCE)
         if not any_lane(active):
             break
-    return Progress(loss - gain, reach, drift, pending), active
+    return Progress(loss - gain, reach, drift, pending, known), active
 
 
 @inline

@@ -9,7 +9,7 @@ import numpy as np
 
 from sure_dist.families.glm.algebra import combine, factorise, get, inverse_form, project, put, tables, triangle
 from sure_dist.families.glm.measures import DEVIANCE, MEASURES, error, errors, optimism, optimism_estimate
-from sure_dist.families.glm.newton import Work, add_column, start, workspace
+from sure_dist.families.glm.newton import Progress, Work, add_column, start, workspace
 from sure_dist.families.glm.responses import CLIP, clip, draw, evaluate, nudge, response_means
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import inline, kernel
@@ -99,7 +99,7 @@ def _choose(
             beyond, loss, pending = progress.reach > CLIP, progress.loss, progress.pending
             if k and measure != DEVIANCE:
                 nudge(poisson, y, work.shifts, pending, work.predictors, work.residuals, work.variances)
-                pending = zero
+                pending, progress = zero, Progress(loss, progress.reach, progress.drift, zero, 0)
             predictors, residuals, variances = work.predictors, work.residuals, work.variances
             if any_lane(beyond):
                 predictors, residuals, variances = spare.predictors, spare.residuals, spare.variances
