@@ -65,7 +65,8 @@ def oracle_threshold(rule: Rule, means: Array, noise: Noise = GAUSSIAN) -> float
             risk = centre + shift * (right - left + shift * curvature) / 2
         if risk < least:
             best, least = float(threshold), risk
-    return best
+    # The further digits mean nothing, and would differ between processors, as NumPy's exp and log do.
+    return float(f"{best:.7g}")
 
 
 def _promising(values: Array, at_infinity: float) -> Integers:
