@@ -99,7 +99,6 @@ def _independence_of_n() -> Row:
 def _seconds_each(run: Callable[[int], object]) -> float:
     """The time of one replication among enough of them to time."""
     count = 1
-    while (seconds := cpu_seconds(partial(run, count), repeats=1)) < _SECONDS / 4:
-        count *= 4
-    count = math.ceil(count * _SECONDS / seconds)
-    return cpu_seconds(partial(run, count), repeats=2) / count
+    while (seconds := cpu_seconds(partial(run, count), repeats=2)) < _SECONDS:
+        count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
+    return seconds / count
