@@ -7,12 +7,10 @@ import numpy as np
 from sure_dist.errors import InputError
 from sure_dist.families.base import Family, Fit
 from sure_dist.families.bootstrap import gaussian_bootstrap
-from sure_dist.families.monte_carlo import trial
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.inputs.names import choose
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.keys import stream_key
-from sure_dist.numerics.sampling import GAUSSIAN
 
 METHODS = ("auto", "stein", "bootstrap", "perturbation")
 PERTURBATION_SCALE = 0.1
@@ -46,15 +44,3 @@ def correct(family: Family, y: Array, fit: Fit, method: str, draws: int, seed: i
     centre, variance = (y, PERTURBATION_SCALE) if method == "perturbation" else (fit.estimate, 1.0)
     found = gaussian_bootstrap(family, centre, variance, stream_key("estimate", seed), np.arange(1), draws)
     return Correction(float(found.edf[0]), float(found.edf_se[0]))
-
-
-def df_shortfall(family: Family, fit: Fit) -> float:
-    """The covariance less the mean of df, at a fixed s about the fit, or 0 if that is within 5 standard errors of 0.
-
-    SURE and the bootstrap's control variate both take it to be 0, which a user's df may not honour.
-    """
-    count, variance = int(np.clip(10**5 // family.dimension, 20, 200)), np.ones(1)
-    noise = GAUSSIAN.draw(stream_key("df"), np.arange(count), family.dimension)
-    terms = trial(family, fit.estimate, noise[None], variance, family.anchor(fit.estimate, variance)).fixed_term
-    terms = terms - noise @ fit.estimate[0]  # This has mean 0, and takes the signal out of the Monte Carlo error.
-    return float(terms.mean()) if abs(terms.mean()) > 5 * terms.std(ddof=1) / np.sqrt(count) else 0.0

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from sure_dist.errors import InputError
-from sure_dist.estimation.correction import choose_method, correct, df_shortfall
+from sure_dist.estimation.correction import choose_method, correct
 from sure_dist.estimation.frames import gather
 from sure_dist.estimation.observations import LARGEST, observations
 from sure_dist.estimation.recipe import Recipe, check_number, is_list
 from sure_dist.estimation.regression import Regression
 from sure_dist.estimation.result import Estimate
 from sure_dist.families.base import Family
-from sure_dist.inputs.plugins import is_plugin
 
 MAX_DRAWS = 10**6
 MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, rounding in the bootstrap's centre + noise swallows the noise.
@@ -96,10 +95,10 @@ def _tune(
     y = (whitened if basis is None else whitened @ basis)[None]
     fit = family.tune(y)
     edf, mc_se = correct(family, y, fit, method, draws, seed)
-    if is_plugin(name) and (shortfall := df_shortfall(family, fit)):
+    if shortfall := family.df_shortfall:
         notes.append(
             f"The df of {name} is about {abs(shortfall):.3g} too {'low' if shortfall > 0 else 'high'} at a fixed s, "
-            "so sure_min, edf and error_corrected are wrong. See `sure-dist check`."
+            "so SURE is biased before any tuning, and edf includes that bias. See `sure-dist check`."
         )
     inside = fit.estimate[0] if basis is None else basis @ fit.estimate[0]
     train_error = sigma**2 * float(np.sum((whitened - inside) ** 2))

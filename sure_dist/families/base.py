@@ -76,6 +76,9 @@ class Family(ABC):
     linear: bool = True
     """Whether the estimate at a fixed s is linear in y, so that its df is right under any noise."""
 
+    df_shortfall: float = 0.0
+    """How far the df at a fixed s is known to fall short of the covariance. Only a user's family can get it wrong."""
+
     projects: bool = True
     """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
 

@@ -47,7 +47,7 @@ def rows_at_once(family: Family, width: int) -> int:
 
 def has_control(family: Family, gaussian: bool) -> bool:
     """Whether the term at a fixed s is known to have mean zero, so that edf may subtract it."""
-    return gaussian or family.linear
+    return (gaussian or family.linear) and not family.df_shortfall
 
 
 def trial(family: Family, centres: Array, noise: Array, variances: Array, choice: Any) -> Trial:

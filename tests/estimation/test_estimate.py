@@ -219,6 +219,8 @@ def test_a_users_df_that_misses_the_jumps_is_pointed_out(tmp_path, shrink, wrong
     y = np.repeat([0, 50], [90, 10]) + np.random.default_rng(0).standard_normal(100)
     result = estimate(y, f"{tmp_path}/own.py:Threshold", sigma=1, **FEW)
     assert any("too low at a fixed s" in note for note in result.notes) == wrong
+    # Each of the 90 nulls adds 2tφ(t), at least 0.2, to the edf of the hard rule.
+    assert (result.edf > 15) == wrong
 
 
 def test_a_users_family_gets_the_predictors(tmp_path):

@@ -9,7 +9,7 @@ from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import raising
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
-from tests.simulate import make_cell
+from tests.simulate import assert_mean, make_cell
 
 FAMILIES = (Path(__file__).parents[1] / "plugins/families.py").read_text()
 
@@ -114,3 +114,10 @@ def test_a_family_is_given_what_it_asks_for_in_the_users_units(tmp_path):
 def test_mistakes_stop_the_job_with_their_cure(body, message):
     with pytest.raises(InputError, match=message):
         simulation(body)(0, 5)
+
+
+def test_a_df_that_misses_the_jumps_does_not_bias_edf():
+    body = "s_grid = [2**0.5]\ndef estimate(self, y, s):\n    return y * (abs(y) > s)\n"
+    body += "def df(self, y, s):\n    return (abs(y) > s).sum(axis=-1)"
+    values = simulation(body, base="object")(0, 4000).values
+    assert_mean(values["edf"], 10 * 0.41511, sees=0.4)  # 2tφ(t) for each null coordinate.

@@ -10,7 +10,7 @@ import numpy as np
 
 from sure_dist.families.base import Family, Fit, Problem
 from sure_dist.families.user import contract
-from sure_dist.families.user.code import Code, chunks, rows_together
+from sure_dist.families.user.code import Code, CodeFailure, chunks, rows_together
 from sure_dist.families.user.domain import Grid, Range, domain_of
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.stein import stein_term
@@ -20,6 +20,7 @@ from sure_dist.inputs.promises import Breach, Promise
 from sure_dist.inputs.randomness import names_other_generators
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
 
 _PILOT_ROWS = 16
@@ -51,6 +52,21 @@ class UserFamily(Family):
     @cached_property
     def linear(self) -> bool:  # type: ignore[override]
         return self.code.flag("linear")
+
+    @cached_property
+    def df_shortfall(self) -> float:  # type: ignore[override]
+        """The covariance less the mean df at a typical s, or 0 if that is within 5 standard errors of 0.
+
+        The usual cause is an estimate that jumps, whose df counts only the slopes.
+        """
+        centre, n = self._typical()[None], self.problem.n
+        noise = GAUSSIAN.draw(stream_key("df"), np.arange(np.clip(10**6 // n, 20, 2000)), n)
+        try:
+            estimate, df = self.fixed((centre + noise)[None], self.anchor(centre, np.ones(1)))
+        except CodeFailure:
+            return 0.0
+        terms = row_dot(estimate[0] - centre, noise) - df[0]
+        return float(terms.mean()) if abs(terms.mean()) > 5 * terms.std(ddof=1) / math.sqrt(len(terms)) else 0.0
 
     @cached_property
     def pilot(self) -> Pilot:
