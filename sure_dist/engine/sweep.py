@@ -151,6 +151,7 @@ class Sweep:
             parameters = self.parameters(cell)
             try:
                 self.study.check(parameters)
+                self._check_formula_inputs(parameters)
             except ParameterError as error:
                 refused.append((cell, error.with_traceback(None)))
             else:
@@ -162,6 +163,12 @@ class Sweep:
             raise InputError(
                 f"sweep.{name} has no effect on any cell of this job ({self._declared(name).description}). Remove it."
             )
+
+    def _check_formula_inputs(self, parameters: Mapping[str, Any]) -> None:
+        """A formula must not have used a default that a file overrides."""
+        ignored = self._in_formulas and self._in_formulas & self.study.unused(parameters)
+        if ignored and (names := ignored & self.study.implied(parameters).keys()):
+            raise ParameterError(f"{min(names)} comes from a file here, so a formula cannot use it. Write its value.")
 
     def _refusal(self, refused: list[tuple[dict[str, Any], ParameterError]], cells: int) -> str:
         cell, error = refused[0]

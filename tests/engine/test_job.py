@@ -123,6 +123,14 @@ def test_bad_input_names_the_file_the_key_and_the_cure_and_writes_nothing(cli, t
     assert [path.name for path in tmp_path.iterdir()] == ["bad.toml"]
 
 
+def test_a_formula_cannot_use_a_default_that_a_file_overrides(tmp_path):
+    (tmp_path / "x.csv").write_text("a\n2\n3\n7\n")
+    sweep = {"rule": "hard", "variance": "known", "eta": 0.3, "theta": {"formula": "0.3 * xi"}}
+    assert cells(Job({"study": "thresholding", "sweep": sweep | {"n": 3, "xi": 2}}))[0]["theta"] == 0.6
+    with pytest.raises(InputError, match="xi comes from a file"):
+        Job({"study": "thresholding", "sweep": sweep | {"design_file": str(tmp_path / "x.csv"), "coordinate": 1}})
+
+
 def test_random_edits_to_a_job_are_accepted_or_refused_but_never_crash():
     odd = [0, -1, 1.5, 1e308, 10**30, "", "x", True, [], [[]], [1, "a"], {}, {"value": []}, {"formula": 3}, None]
     odd += [{"formula": "n"}, {"lin_space": [0, "a"], "count": 2}, {"log_space": [1, 2], "count": 0}, [{"n": {}}]]
