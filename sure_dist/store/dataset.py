@@ -57,6 +57,7 @@ def _attributes(journal: Journal) -> dict[str, Any]:
         "fixed_parameters": request.fixed,
         "cell_parameters": {name: values.tolist() for name, values in grid.by_cell.items()},
         "data_parameters": request.data_parameters,
+        "variables": list(journal.variables),
         "headline": request.headline,
         "imprecise_cells": np.flatnonzero(grid.imprecise).tolist(),
         "failures": journal.tally(grid.wanted).failures,

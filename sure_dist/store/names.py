@@ -34,16 +34,21 @@ def check_name(name: str) -> None:
 
 def check_names(axes: Iterable[str], variables: Iterable[str]) -> None:
     """Axes and variables share one folder, which on some disks ignores letter case."""
-    variables = list(variables)
+    axes, variables = list(axes), list(variables)
     if len(variables) > MAX_VARIABLES:
         raise InputError(f"{len(variables)} variables are past the limit of {MAX_VARIABLES}. Return fewer.")
+    if shared := next((name for name in variables if name in axes), None):
+        raise InputError(
+            f"{shared!r} is both a result and an axis or formula of the sweep, and they share one set of names. "
+            "Rename the result, or leave it out if it only repeats the parameter."
+        )
     seen: dict[str, str] = {}
     for name in [*axes, *variables]:
         check_name(name)
         if name.casefold() in seen:
             raise InputError(
                 f"{seen[name.casefold()]!r} and {name!r} cannot both name an axis or a variable of the results, "
-                "even in different letter case. Rename one."
+                "since some disks ignore letter case. Rename one."
             )
         seen[name.casefold()] = name
 

@@ -38,6 +38,7 @@ def assert_holds_the_job(results, replications):
     assert (results["shape"].values.tolist(), results["half"].values.tolist()) == (["flat", "róund"], [0.5, 1, 1.5])
     for name, values in {"size": SIZE, "ratio": RATIO, "replication_status": [[1, 1, 2], [3, 1, 1]]}.items():
         np.testing.assert_array_equal(results[name], np.dstack([values] * replications))
+    assert json.loads(results.attrs["variables"]) == ["size", "ratio"]
     assert (results.attrs["seed"], json.loads(results.attrs["job"])["sweep"]) == (7, JOB["sweep"])
 
 
