@@ -48,6 +48,7 @@ class Driver:
         self._names: dict[str, None] = {}
         self._kills: Counter[int] = Counter()
         self._probed: Counter[int] = Counter()
+        self._failed_calls = 0.0
         self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
         self._started = time.monotonic()
 
@@ -157,6 +158,7 @@ class Driver:
         self._backlog.measure(span.cell, outcome.seconds_each, outcome.set_up_seconds)
         self._kills.pop(span.cell, None)
         self._probed[span.cell] += outcome.failed
+        self._failed_calls += outcome.failed / self.plan.grains[span.cell]
         if done:
             self._backlog.probing = False
         if outcome.variables != self._variables[span.cell]:
@@ -168,7 +170,7 @@ class Driver:
 
     def _stop_if_hopeless(self, outcome: Outcome) -> None:
         """Nothing has worked so far. Give up once that is so for every cell, or hundreds, and enough calls or time."""
-        calls = self._probed.total() / self.plan.work.grain
+        calls = self._failed_calls
         enough = calls >= 200 or (calls >= 5 and time.monotonic() - self._started > 10)
         if (enough and len(self._probed) >= min(self._cells, 500)) or not (self._backlog or self._running):
             assert outcome.failure is not None

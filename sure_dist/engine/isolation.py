@@ -1,4 +1,4 @@
-"""Run users' code in a child of the worker, so that a crash or an endless loop costs one replication and no more."""
+"""Run users' code in a child of the worker, so that a crash or an endless loop costs one replication or batch."""
 
 import faulthandler
 import os
@@ -14,7 +14,7 @@ from typing import Any
 from sure_dist.engine.plan import Work
 from sure_dist.engine.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
-from sure_dist.studies.base import Block, Failure, Theory
+from sure_dist.studies.base import Block, Theory
 
 _SET_UP_SECONDS = 60.0
 """With a timeout, importing the user's file and setting a cell up may take this long, or ten timeouts."""
@@ -29,7 +29,7 @@ class IsolatedSimulator:
 
     def __init__(self, work: Work) -> None:
         self._work = pickle.dumps(work)
-        self._grain, self._timeout = work.grain, work.timeout
+        self._timeout = work.timeout
         self._child: subprocess.Popen[bytes] | None = None
         self._parameters: dict[str, Any] = {}
         self._closed = False
@@ -42,15 +42,10 @@ class IsolatedSimulator:
         return self._set_up("theory", parameters)
 
     def run(self, start: int, stop: int) -> Block:
-        """Raises ``ChildLostError`` if several grains were asked for, since any of them may be at fault."""
+        """Raises ``ChildLostError`` if the code crashes or runs out of time."""
         if self._child is None:
             self.prepare(self._parameters)
-        try:
-            return self._call("run", (start, stop), self._timeout)
-        except ChildLostError as loss:
-            if (stop - 1) // self._grain > start // self._grain:
-                raise
-            return Block({}, dict.fromkeys(range(start, stop), Failure(str(loss))))
+        return self._call("run", (start, stop), self._timeout)
 
     def close(self) -> None:
         """End the child, even if it is busy. Any thread may call this."""

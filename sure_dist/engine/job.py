@@ -68,26 +68,20 @@ class Job:
     def plan(self) -> Plan:
         """What one run of this job needs."""
         request, indices = self.request, np.flatnonzero(self.included).tolist()
-        guesses = [self.study.cost(self.parameters(index)) for index in indices]
+        guesses, grains = [], [1] * len(self.included)
+        for index in indices:
+            parameters = self.parameters(index)
+            guesses.append(self.study.cost(parameters))
+            grains[index] = self.study.grain_of(parameters)
         costs = None
         if None not in guesses:
             costs = np.ones(len(self.included))
             costs[indices] = guesses
         study, methods, timeout = (self.settings[key] for key in ("study", "methods", "timeout"))
         coordinates = (*request.axes, *request.formulas)
-        work = Work(
-            study,
-            self.files,
-            methods,
-            request.seed,
-            request.identity,
-            self.study.grain,
-            timeout,
-            versions(),
-            coordinates,
-        )
+        work = Work(study, self.files, methods, request.seed, request.identity, timeout, versions(), coordinates)
         names = list(self.parameters(indices[0]))
-        return Plan(work, request, self.sweep.cells, names, costs, self.precision, self.replications)
+        return Plan(work, request, self.sweep.cells, names, costs, grains, self.precision, self.replications)
 
     @cached_property
     def request(self) -> Request:

@@ -19,7 +19,6 @@ class Work:
     methods: list[str]
     seed: int
     identity: str
-    grain: int
     timeout: float | None
     versions: dict[str, str]
     coordinates: tuple[str, ...] = ()
@@ -46,17 +45,23 @@ class Order(NamedTuple):
     axis_values: dict[str, Any]
     parameters: dict[str, Any]
     seconds_each: float
+    grain: int = 1
 
 
 @dataclass(frozen=True)
 class Plan:
-    """``cells`` has every key's value by cell number, and ``costs`` the seconds a replication, if the study knows."""
+    """Lists are by cell number.
+
+    ``cells`` has every key's value, ``costs`` the seconds a replication if the study knows, and ``grains`` the number
+    of replications that are computed together.
+    """
 
     work: Work
     request: Request
     cells: list[dict[str, Any] | None]
     parameter_names: list[str]
     costs: np.ndarray | None
+    grains: list[int]
     precision: dict[str, float]
     replications: int
 
@@ -64,4 +69,5 @@ class Plan:
         cell = self.cells[span.cell]
         assert cell is not None, "the cell is excluded"
         axis_values = {name: cell[name] for name in self.request.axes}
-        return Order(span, axis_values, {name: cell[name] for name in self.parameter_names}, seconds_each)
+        parameters = {name: cell[name] for name in self.parameter_names}
+        return Order(span, axis_values, parameters, seconds_each, self.grains[span.cell])

@@ -43,7 +43,7 @@ def replay(journal: Journal, cell: int, replication: int, job_folder: Path | Non
         raise InputError(f"This cell has the replications 0 to {wanted - 1:,}, not {replication}.")
     files = _users_files(journal, files_of(journal, cell), job_folder)
     methods = request.job["methods"]
-    simulator = Simulator(Work(request.study, files, methods, request.seed, request.identity, 1, None, {}))
+    simulator = Simulator(Work(request.study, files, methods, request.seed, request.identity, None, {}))
     order = stored_order(journal, cell, replication, simulator.study.parameter)
     with raising():
         simulator.prepare(order.parameters)

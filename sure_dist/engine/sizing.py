@@ -30,7 +30,7 @@ class Backlog:
     """
 
     def __init__(self, plan: Plan, probing: bool = False) -> None:
-        self.probing, self._grain = probing, plan.work.grain
+        self.probing, self._grains = probing, plan.grains
         self._guess: list[float] = [1e-3] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
         self._measured: dict[int, float] = {}
         self._ratios: deque[float] = deque(maxlen=25)
@@ -86,9 +86,9 @@ class Backlog:
         taken, time_left, room = [], seconds, MOST_REPLICATIONS
         for _ in range(len(self._spans)):
             cell, start, stop = self._spans.popleft()
-            cost = self._measured.get(cell) or ratio * self._guess[cell]
-            affordable = min(room, time_left / cost, _PROBE_CALLS * self._grain if self.probing else room)
-            end = min(stop, max(start // self._grain + 1, int(start + affordable) // self._grain) * self._grain)
+            cost, grain = self._measured.get(cell) or ratio * self._guess[cell], self._grains[cell]
+            affordable = min(room, time_left / cost, _PROBE_CALLS * grain if self.probing else room)
+            end = min(stop, max(start // grain + 1, int(start + affordable) // grain) * grain)
             if end < stop:
                 (self._spans.append if self.probing else self._spans.appendleft)(Span(cell, end, stop))
             taken.append((Span(cell, start, end), cost))

@@ -128,7 +128,7 @@ def _carry_out(
 def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -> Iterator[tuple[int, Block, float]]:
     """Each slice's end, its values and the seconds that a replication took. Slices are sized by the one before."""
     _, start, end = order.span
-    seconds_each, suspect_until, grain = order.seconds_each, 0, work.grain
+    seconds_each, suspect_until, grain = order.seconds_each, 0, order.grain
     aim = min(_SLICE_SECONDS, (work.timeout or math.inf) / 4)
     most = SEGMENT_LENGTH if not work.has_user_code else max(1, start)  # Untried code may be far slower than guessed.
     while start < end:
@@ -137,9 +137,12 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
         began = time.perf_counter()
         try:
             block = simulator.run(start, stop)
-        except ChildLostError:
-            suspect_until = stop
-            continue
+        except ChildLostError as loss:
+            if (stop - 1) // grain > start // grain:  # Any of these batches may be at fault, so try each alone.
+                suspect_until = stop
+                continue
+            whole = f" Its whole batch of {grain:,} replications fails with it." * (grain > 1)
+            block = Block({}, dict.fromkeys(range(start, stop), Failure(f"{loss}{whole}")))
         seconds_each, most = max(time.perf_counter() - began, 1e-9) / (stop - start), 16 * max(most, stop - start)
         yield stop, block, seconds_each
         start = stop

@@ -89,6 +89,10 @@ class Study(ABC):
         """Rough seconds for one replication, or None if only trying can tell."""
         return None
 
+    def grain_of(self, cell: Cell) -> int:
+        """``grain``, for a study in which it depends on the cell."""
+        return self.grain
+
     def theory(self, cell: Cell) -> Theory:
         return Theory()
 

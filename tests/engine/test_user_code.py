@@ -52,6 +52,38 @@ def test_a_crash_or_a_hang_costs_only_its_own_replication(client, tmp_path, unif
     np.testing.assert_array_equal(results["u"], np.where(np.arange(40) == 25, np.nan, uniforms))
 
 
+FAMILY = """
+import os
+
+class Rare:
+    s_grid = [0.0, 0.5]
+
+    def estimate(self, y, s):
+        if (abs(abs(y) - {value!r}) < 1e-12).any():
+            {fault}
+        return y * s
+
+    def df(self, y, s):
+        return y.shape[1] * s
+"""
+
+
+@pytest.mark.parametrize(("fault", "message"), [("os._exit(7)", "exit status 7"), ("sum(range(10**15))", "Timeout")])
+def test_a_family_that_crashes_or_hangs_loses_one_batch_at_once(client, tmp_path, fault, message):
+    """With n = 1 and no signal, the training error at s = 0 gives the data away."""
+    path, log = tmp_path / "rare.py", tmp_path / "faults"
+    job = {"replications": 10_000, "timeout": 1, "sweep": {"family": f"{path}:Rare", "signal": "zero", "n": 1}}
+    path.write_text(FAMILY.format(value=0.0, fault="pass"))
+    whole = run(job, tmp_path / "whole", client)
+    number = 4096 + int(np.argmax(whole["tuning"].values[4096:] == 0))
+    size = float(np.sqrt(whole["train_error"].values[number]))
+    path.write_text(FAMILY.format(value=size, fault=f"print(file=open({str(log)!r}, 'a'), flush=True); {fault}"))
+    with pytest.warns(UserWarning, match=f"4,096 of 10,000 replications failed.*{message}.*whole batch"):
+        results = run(job, tmp_path / "store", client)
+    np.testing.assert_array_equal(results["edf"], whole["edf"].where(whole["replication"] // 4096 != 1))
+    assert len(log.read_text()) <= 2
+
+
 def test_code_that_always_fails_stops_at_once_with_its_own_traceback_and_can_be_mended(client, tmp_path, uniforms):
     with pytest.raises(SureDistError, match=r"(?s)mine\.py.*u / zero.*NameError") as stop:
         run(study(tmp_path, "u / zero", replications=10**7), tmp_path / "store", client)
@@ -73,7 +105,8 @@ def test_one_broken_cell_does_not_stop_the_others(client, tmp_path):
     [
         ("if u < 0.02: return {'v': u}", "same names"),
         ("return {'../up': u}", "cannot name"),
-        ("return {'k': u}", "Rename"),
+        ("return {'k': u}", "'k' is both a result and an axis.*Rename"),
+        ("return {'K': u}", "letter case.*Rename"),
     ],
 )
 def test_outputs_that_cannot_be_stored_get_a_clear_error(client, tmp_path, body, message):

@@ -17,14 +17,18 @@ _Outcome: TypeAlias = dict[str, Array] | CodeFailure
 _MAX_BATCH = 4096
 
 
+def batch_size(n: int, draws: int) -> int:
+    return max(1, min(rows_together(n) // max(1, draws), _MAX_BATCH))
+
+
 class Batches:
     """Replications are computed in aligned batches whose size depends on the cell alone, and then cut.
 
     A batch that fails is halved until each failure stands alone, which is just as independent of the tasks.
     """
 
-    def __init__(self, set_up: Callable[[], Replications], n: int, draws: int) -> None:
-        self.size = max(1, min(rows_together(n) // max(1, draws), _MAX_BATCH))
+    def __init__(self, set_up: Callable[[], Replications], size: int) -> None:
+        self.size = size
         # The next call may begin in the same batch, and then needs the same chain of halves.
         self._outcome = lru_cache(maxsize=2 * self.size.bit_length())(self._attempt)
         self.replications: Replications | CodeFailure

@@ -9,7 +9,7 @@ from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import is_plugin, load_plugin
 from sure_dist.numerics.arrays import Array
 from sure_dist.studies.base import Simulation, Study, Theory
-from sure_dist.studies.excess_optimism.batches import Batches
+from sure_dist.studies.excess_optimism.batches import Batches, batch_size
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.excess_optimism.schema import PARAMETERS, VARIABLES
 from sure_dist.studies.excess_optimism.simulation import Replications
@@ -58,6 +58,9 @@ class ExcessOptimism(Study):
         draw = in_full if cell["bootstrap"] == "residual" else family.gaussian_cost()
         return replication + cell["bootstrap_draws"] * draw
 
+    def grain_of(self, cell: Cell) -> int:
+        return batch_size(self.model(cell).n, cell["bootstrap_draws"]) if is_plugin(cell["family"]) else 1
+
     def theory(self, cell: Cell) -> Theory:
         if is_plugin(cell["family"]):
             return Theory()
@@ -69,7 +72,7 @@ class ExcessOptimism(Study):
         model = self.model(cell)
         label = (self.name, seed, self.data(cell) | model.file_contents())
         set_up = partial(Replications, cell, model, self.family(cell), label)
-        return Batches(set_up, model.n, cell["bootstrap_draws"]) if is_plugin(cell["family"]) else set_up()
+        return Batches(set_up, self.grain_of(cell)) if is_plugin(cell["family"]) else set_up()
 
     def model(self, cell: Cell) -> Model:
         return self._model_of(tuple(cell[name] for name in _DATA))
