@@ -52,9 +52,11 @@ def run(
     if tally.failed:
         message = f"{tally.failed:,} of {tally.total:,} replications failed, most with: {next(iter(tally.failures))}"
         warnings.warn(message, stacklevel=2)
-    if (results := part_of(open_store(location.url), goal)).nbytes <= _LOADED_BYTES:
+    if (results := results_of(goal)).nbytes <= _LOADED_BYTES:
         return results.load()
-    return part_of(xr.open_zarr(Path(location.root) if location.local else location.url), goal)
+    if goal.journal.grid.wanted[goal.cells].clip(max=results.sizes[REPLICATION]).tolist() != goal.request.wanted:
+        return results  # No slice of the arrays leaves out what only other jobs asked for.
+    return _sliced(xr.open_zarr(Path(location.root) if location.local else location.url), goal)
 
 
 def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = None, scheduler: str | None = None) -> str:
@@ -116,8 +118,14 @@ def replay(
     return engine.replay(journal, store_cells(cell).item(), replication, folder)
 
 
-def part_of(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
-    """The cells and replications of one job, from a store that may hold more."""
+def results_of(goal: "Goal") -> "xr.Dataset":
+    """The cells and replications of one job, as in a store of its own, from one that may hold more."""
+    from sure_dist.store.dataset import journal_dataset
+
+    return _sliced(journal_dataset(goal.journal.only(goal.request)), goal)
+
+
+def _sliced(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
     positions = goal.journal.grid.positions_of(goal.request)
     fewer = {name: found for name, found in positions.items() if found != list(range(results.sizes[name]))}
     return results.isel(fewer | {REPLICATION: slice(max(goal.request.wanted))})

@@ -1,5 +1,6 @@
 """The cells of a store: the union of what its requests asked for."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -63,6 +64,13 @@ class Grid:
     def cell(self, index: int) -> dict[str, Any]:
         positions = np.unravel_index(index, self.shape) if self.shape else ()
         return {name: values[i] for (name, values), i in zip(self.axes.items(), positions, strict=True)}
+
+    def only(self, request: Request) -> "Grid":
+        """The same cells, wanting no more than ``request`` does."""
+        part, cells = copy.copy(self), self.cells_of(request)
+        part.wanted, part.imprecise = np.zeros_like(self.wanted), np.zeros_like(self.imprecise)
+        part.wanted[cells], part.imprecise[cells[request.imprecise]] = request.wanted, True
+        return part
 
     def same_as(self, other: "Grid") -> bool:
         """Whether both want the same replications of the same cells, in the same order."""

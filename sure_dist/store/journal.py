@@ -1,5 +1,6 @@
 """Read a store's journal: which replications it holds, and their values."""
 
+import copy
 import re
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
@@ -116,6 +117,12 @@ class Journal:
             self.requests.add(request)
         self._incoming = None
         self.refresh()
+
+    def only(self, request: Request) -> "Journal":
+        """For reading: this snapshot without what only other requests asked for."""
+        part = copy.copy(self)
+        part.grid = self.grid.only(request)
+        return part
 
     def verify(self) -> None:
         """Read every segment that has not been verified yet, and forget the blocks that are damaged."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import sure_dist
+from sure_dist import api
 from sure_dist.engine import sizing
 from tests.stores import assert_same_values, contents, run, small_job, stored_replications
 
@@ -37,6 +38,16 @@ def test_each_cell_stops_at_the_first_checkpoint_that_is_precise_enough(client, 
     assert contents(tmp_path / "precise") == before
     monkeypatch.setattr(sizing, "MOST_REPLICATIONS", 97)
     assert_same_values(run(precise_job(), tmp_path / "other tasks", client), results)
+
+
+@pytest.mark.parametrize("loaded_bytes", [2**28, 0])
+def test_a_job_gives_the_same_results_from_a_store_that_holds_more(client, tmp_path, monkeypatch, loaded_bytes):
+    monkeypatch.setattr(api, "_LOADED_BYTES", loaded_bytes)
+    job = precise_job() | {"exclude": [{"n": 3}]}
+    run(precise_job() | {"precision": {"loss": 1e-9}}, tmp_path / "larger", client)
+    part, fresh = (run(job, tmp_path / name, client) for name in ("larger", "fresh"))
+    assert_same_values(part, fresh)
+    assert part.attrs["imprecise_cells"] == fresh.attrs["imprecise_cells"]
 
 
 def test_an_event_that_has_not_happened_is_not_precise(client, tmp_path):
