@@ -79,7 +79,10 @@ def recompute(work: Work, order: Order) -> dict[str, np.ndarray]:
     """The values of a short span, for comparison with stored ones."""
     with borrowed_kit(work) as kit:
         kit.simulator.prepare(order.parameters)
-        block = kit.simulator.run(order.span.start, order.span.stop)
+        try:
+            block = kit.simulator.run(order.span.start, order.span.stop)
+        except ChildLostError as loss:
+            raise SureDistError(f"A stored replication could not be recomputed, so nothing is added. {loss}") from None
     return {} if block.failures else {name: np.asarray(values, float) for name, values in block.values.items()}
 
 

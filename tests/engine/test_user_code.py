@@ -52,6 +52,16 @@ def test_a_crash_or_a_hang_costs_only_its_own_replication(client, tmp_path, unif
     np.testing.assert_array_equal(results["u"], np.where(np.arange(40) == 25, np.nan, uniforms))
 
 
+def test_a_crash_while_a_store_is_checked_leaves_it_untouched(client, tmp_path):
+    job = study(tmp_path, f"if os.path.exists({str(tmp_path / 'broken')!r}): os._exit(7)")
+    run(job, tmp_path / "store", client)
+    before = contents(tmp_path / "store")
+    (tmp_path / "broken").touch()
+    with pytest.raises(SureDistError, match=r"could not be recomputed.*exit status 7"):
+        run(job | {"replications": 50}, tmp_path / "store", client)
+    assert contents(tmp_path / "store") == before
+
+
 FAMILY = """
 import os
 
