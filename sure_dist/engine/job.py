@@ -15,10 +15,9 @@ from sure_dist.engine.versions import versions
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
+from sure_dist.store.grid import MAX_VALUES
 from sure_dist.store.requests import Request
 from sure_dist.studies.catalogue import load_study
-
-MAX_VALUES = 10**11
 
 
 class Job:

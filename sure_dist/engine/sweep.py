@@ -11,11 +11,10 @@ from sure_dist.engine.ranges import expand_range
 from sure_dist.engine.settings import SETTINGS, about, shown
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.inputs.names import advice, choose, spelling
+from sure_dist.store.grid import MAX_CELLS
 from sure_dist.store.names import check_names, labels, value_key
 from sure_dist.studies.base import Study
 from sure_dist.studies.parameters import REQUIRED, Parameter, number
-
-MAX_CELLS = 100_000
 
 _HELPER = Parameter(number(), "a key that only formulas use")
 _FORMS = ("value", "formula", "lin_space", "log_space", "count")

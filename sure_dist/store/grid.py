@@ -8,8 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from sure_dist.errors import InputError
 from sure_dist.store.names import value_key
 from sure_dist.store.requests import Request
+
+MAX_CELLS = 100_000
+MAX_VALUES = 10**11
 
 
 class Grid:
@@ -20,6 +24,12 @@ class Grid:
         self.axes = {name: _merged(request.axes[name] for request in requests) for name in self.latest.axes}
         self.shape = tuple(map(len, self.axes.values()))
         self.size = math.prod(self.shape)
+        values = self.size * max(max(request.wanted) for request in requests) * max(1, len(self.latest.variables))
+        if self.size > MAX_CELLS or values > MAX_VALUES:
+            raise InputError(
+                f"With this job, the store's arrays would span {self.size:,} cells and {values:,} values, and the "
+                f"limits are {MAX_CELLS:,} and {MAX_VALUES:,}. Choose a new store with --out."
+            )
         self._positions = {name: {value_key(v): i for i, v in enumerate(values)} for name, values in self.axes.items()}
 
         self.wanted = np.zeros(self.size, np.int64)

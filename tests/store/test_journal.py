@@ -88,6 +88,14 @@ def test_a_store_of_a_later_format_is_refused(tmp_path):
         Journal(Location(tmp_path), request).ask_for(replace(request, format_version=2))
 
 
+def test_jobs_that_are_each_within_the_limits_cannot_together_pass_them(tmp_path):
+    long = list(range(1000))
+    first, second = (Request("made up", 0, axes, [1] * 1000) for axes in ({"a": long, "b": [0]}, {"a": [0], "b": long}))
+    Journal(Location(tmp_path), first).ask_for(first)
+    with pytest.raises(InputError, match="1,000,000 cells"):
+        Journal(Location(tmp_path), second)
+
+
 def test_of_two_experiments_that_race_for_a_new_store_the_later_is_refused(tmp_path):
     requests = [Request("made up", seed, {}, [1]) for seed in (1, 2)]
     first, second = (Journal(Location(tmp_path), request) for request in requests)
