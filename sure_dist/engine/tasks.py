@@ -15,6 +15,7 @@ from sure_dist.engine.kits import Kit, borrowed_kit
 from sure_dist.engine.plan import Order, Work
 from sure_dist.engine.simulator import Simulator, serial_blas
 from sure_dist.errors import InputError, SureDistError
+from sure_dist.numerics.clock import working_seconds
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
 from sure_dist.store.location import Location
 from sure_dist.store.names import check_names
@@ -137,7 +138,7 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
     while start < end:
         count = 1 if start < suspect_until else int(min(aim / seconds_each, most, SEGMENT_LENGTH))
         stop = min(end, max(start // grain + 1, (start + count) // grain) * grain)
-        began = time.perf_counter()
+        began = working_seconds()
         try:
             block = simulator.run(start, stop)
         except ChildLostError as loss:
@@ -146,7 +147,7 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
                 continue
             whole = f" Its whole batch of {grain:,} replications fails with it." * (grain > 1)
             block = Block({}, dict.fromkeys(range(start, stop), Failure(f"{loss}{whole}")))
-        seconds_each, most = max(time.perf_counter() - began, 1e-9) / (stop - start), 16 * max(most, stop - start)
+        seconds_each, most = max(working_seconds() - began, 1e-9) / (stop - start), 16 * max(most, stop - start)
         yield stop, block, seconds_each
         start = stop
 

@@ -14,6 +14,8 @@ import numba
 import platformdirs
 from filelock import FileLock
 
+from sure_dist.numerics.clock import paused
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
@@ -44,7 +46,7 @@ def kernel(function: Function) -> Function:
 
     def compile_in_turn(signature: Any) -> Any:
         """Let one process compile while the others wait for its result. numba's own lock is always taken first."""
-        with numba.core.compiler_lock.global_compiler_lock, lock:
+        with paused(), numba.core.compiler_lock.global_compiler_lock, lock:
             return compile_now(signature)
 
     lock = FileLock(folder / f"{function.__name__}.lock")
