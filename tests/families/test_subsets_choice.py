@@ -124,6 +124,17 @@ def test_models_that_share_long_runs_of_columns(kind):
     assert len(set(first)) > 3
 
 
+@pytest.mark.parametrize("kind", ["mild", "tight", "duplicates"])
+@pytest.mark.parametrize("shared", [0, 14])
+@pytest.mark.parametrize("count", [12, 150])
+def test_lists_in_which_only_some_nodes_have_uncles(kind, shared, count):
+    x, rng = design(kind, shared + 9), np.random.default_rng(0)
+    models = [(*range(shared), *shared + np.flatnonzero(rng.random(9) < 0.6)) for _ in range(count)]
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    assert set(family.search.tree.uncles[family.search.tree.depths > shared + 1] > 0) == {False, True}
+    check_against_brute_force(family, x, data(x, 100), models, 2)
+
+
 @pytest.mark.parametrize(("n", "size"), [(300, 1), (300, 17), (300, 100), (300, 299), (5000, 3), (5000, 4000)])
 @pytest.mark.parametrize("tied", [False, True])
 def test_a_size_keeps_the_largest_of_a_long_row(n, size, tied):

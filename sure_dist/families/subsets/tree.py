@@ -2,6 +2,7 @@
 
 A node adds one column to the model of its parent, and so one Gram–Schmidt direction. The coordinate of y along it
 follows from ⟨column, y⟩ and its ancestors' coordinates by forward substitution, at a cost that does not grow with d.
+The node's uncle, if it has one, is the same model without the parent's column. It has done all of that but one step.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -27,20 +28,23 @@ class Tree(NamedTuple):
     ``forks`` marks those with several children. ``ends`` gives the first model in the list that ends at each node, or
     -1, and ``weights`` the number of penalties that it pays. ``unit`` holds the columns, end to end. ``links`` holds,
     from ``starts``, each node's substitution: the factors of its ancestors, then its own. These three and the
-    ``directions`` are empty where the columns are orthogonal.
+    ``directions`` are empty where the columns are orthogonal. A node leaves its coordinate at the offset in ``homes``,
+    and finds its uncle's at the one in ``uncles``, or has 0 there. With an uncle, its own factor applies to that.
     """
 
     columns: Integers
     depths: Integers
     parents: Integers
     forks: Flags
-    ends: Integers
+    ends: Array
     weights: Array
     ranks: Array
     starts: Integers
     unit: Array
     links: Array
     directions: Array
+    homes: Integers
+    uncles: Integers
 
 
 def grow(models: list[list[int]], unit: Array | None) -> tuple[Tree, Integers]:
@@ -50,7 +54,7 @@ def grow(models: list[list[int]], unit: Array | None) -> tuple[Tree, Integers]:
     """
     columns, depths, parents, path = [0], [0], [0], [0]
     leaves, previous = np.empty(len(models), np.int64), list[int]()
-    for index in sorted(range(len(models)), key=models.__getitem__):
+    for index in sorted(range(len(models)), key=lambda index: [-column for column in models[index]]):  # Uncles first.
         model = models[index]
         shared = next((k for k, (a, b) in enumerate(zip(model, previous, strict=False)) if a != b), len(previous))
         path[shared + 1 :] = range(len(columns), len(columns) + len(model) - shared)
@@ -59,18 +63,39 @@ def grow(models: list[list[int]], unit: Array | None) -> tuple[Tree, Integers]:
         parents += path[shared:-1]
         leaves[index], previous = path[-1], model
     shape = np.array(columns), np.array(depths), np.array(parents), np.bincount(parents, minlength=len(parents)) > 1
-    ends = np.full(len(columns), -1)
+    ends = np.full(len(columns), -1.0)
     nodes, first = np.unique(leaves, return_index=True)
     ends[nodes] = first
     sizes = shape[1].astype(float)
     if unit is None:
-        return Tree(
-            *shape, ends, sizes, sizes.copy(), np.empty(0, np.int64), np.empty(0), np.empty(0), np.empty((0, 0))
-        ), leaves
+        none, empty = np.empty(0, np.int64), np.empty(0)
+        return Tree(*shape, ends, sizes, sizes.copy(), none, empty, empty, np.empty((0, 0)), none, none), leaves
     starts = np.append(0, np.cumsum(depths))
     directions = unit[columns]
     ranks, links = _factorise(unit, shape[0], shape[1], starts, directions)
-    return Tree(*shape, ends, sizes, ranks, starts, unit.ravel(), links, directions), leaves
+    homes, uncles = _link_uncles(*shape[:3], starts, links)
+    return Tree(*shape, ends, sizes, ranks, starts, unit.ravel(), links, directions, homes, uncles), leaves
+
+
+def _link_uncles(
+    columns: Integers, depths: Integers, parents: Integers, starts: Integers, links: Array
+) -> tuple[Integers, Integers]:
+    """A tree's ``homes`` and ``uncles``, with its ``links`` changed to suit.
+
+    Uncles of one depth and column are never needed at once, so they share a home.
+    """
+    width, own = columns.max() + 1, starts[1:] - 1
+    names, wanted = parents * width + columns, parents[parents] * width + columns
+    order = np.argsort(names)
+    found = order[np.searchsorted(names, wanted, sorter=order).clip(max=len(names) - 1)]
+    nephews = np.flatnonzero((depths > 1) & (names[found] == wanted))
+    nephews = nephews[links[own[found[nephews]]] > 0]  # A dependent column leaves nothing to build on.
+    found = found[nephews]
+    links[own[nephews]] /= links[own[found]]
+    homes, uncles = np.zeros((2, len(names)), np.int64)
+    numbers = np.unique(depths[found] * width + columns[found], return_inverse=True)[1]
+    homes[found] = uncles[nephews] = WIDTH * (1 + numbers)
+    return homes, uncles
 
 
 @kernel
@@ -126,7 +151,7 @@ def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lan
     """
     columns, depths, ends, starts, links = tree.columns, tree.depths, tree.ends, tree.starts, tree.links
     weights, tie, penalty = tree.weights, _TIE / len(columns), load(found, 0)
-    gains, crosses, products = work.shape[1], 2 * work.shape[1], 3 * work.shape[1]
+    gains, crosses, products, homes = work.shape[1], 2 * work.shape[1], 3 * work.shape[1], 4 * work.shape[1]
     size, count = len(data), len(tree.unit) // max(len(data), 1)
     for j in range(0, count & ~3, 4):  # Column j lies in the first j + 1 coordinates.
         rows = j * size, (j + 1) * size, (j + 2) * size, (j + 3) * size
@@ -134,42 +159,44 @@ def _scan(tree: Tree, data: Array, shifts: Array, are_centres: bool, anchor: Lan
     for j in range(count & ~3, count):
         store(work, products + j * WIDTH, _weigh(tree.unit, j * size, data, 0, size, splat(0.0)))
 
-    least, best = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(float(ends[0]))
-    best_cross = anchor_cross = gain = cross = splat(0.0)
-    begun, summed = 0, 0  # So many nodes to come have the sum over so many ancestors waiting in their places.
+    least, best = splat(tie * ends[0] if ends[0] >= 0 else np.inf), splat(ends[0])
+    best_cross = anchor_cross = coordinate = gain = cross = splat(0.0)
+    begun, summed = 0, 0  # The nodes before this one have the sum over so many ancestors waiting in their places.
     store(work, gains, gain)
     store(work, crosses, cross)
     for node in range(np.uint64(1), np.uint64(len(columns))):
         above = depths[node] - 1
         if above != depths[node - np.uint64(1)]:
             gain, cross = load(work, gains + above * WIDTH), load(work, crosses + above * WIDTH)
+            coordinate = load(work, max(above - 1, 0) * WIDTH)
         if len(links):
             start, slot = starts[node], np.int64(node)
-            coordinate = load(work, products + columns[node] * WIDTH) * links[np.uint64(start + above)]
-            if above >= _DEEP and not begun:
-                at = np.int64(node)
-                if at + 3 < len(depths) and depths[at + 3] == above + 4:
-                    rows = start, starts[at + 1], starts[at + 2], starts[at + 3]
-                    _weigh_four(links, rows, work, above, work, above * WIDTH)
-                    begun, summed = 4, above
-            if begun:
-                coordinate = _weigh(links, start, work, summed, above, coordinate + load(work, above * WIDTH))
-                begun -= 1
+            if tree.uncles[node]:
+                inherited = load(work, homes + tree.uncles[node]) * links[np.uint64(start + above)]
+                coordinate = fma(links[np.uint64(start + above - 1)], coordinate, inherited)
             else:
-                coordinate = _weigh(links, start, work, 0, above, coordinate)
+                coordinate = load(work, products + columns[node] * WIDTH) * links[np.uint64(start + above)]
+                if above >= _DEEP and slot >= begun and slot + 3 < len(depths) and depths[slot + 3] == above + 4:
+                    rows = start, starts[slot + 1], starts[slot + 2], starts[slot + 3]
+                    _weigh_four(links, rows, work, above, work, above * WIDTH)
+                    begun, summed = int(slot) + 4, above
+                if slot < begun:
+                    coordinate = _weigh(links, start, work, summed, above, coordinate + load(work, above * WIDTH))
+                else:
+                    coordinate = _weigh(links, start, work, 0, above, coordinate)
             store(work, above * WIDTH, coordinate)
+            store(work, homes + tree.homes[node], coordinate)
         else:
             coordinate, slot = load(data, columns[node] * WIDTH), columns[node]
         gain = fma(coordinate, coordinate, gain)
         if are_centres:
             store(shifts, slot * WIDTH, coordinate)
-        else:
-            cross = fma(coordinate, coordinate - load(shifts, slot * WIDTH), cross)
+        cross = fma(coordinate, coordinate - load(shifts, slot * WIDTH), cross)
         if tree.forks[node]:
             store(work, gains + (above + 1) * WIDTH, gain)
             store(work, crosses + (above + 1) * WIDTH, cross)
         if ends[node] >= 0:
-            position = float(ends[node])
+            position = splat(ends[node])
             cost = fma(penalty, weights[node], tie * position) - gain
             better = cost < least
             best = select(better, position, best)
@@ -186,7 +213,10 @@ def _workspace(tree: Tree, size: int) -> tuple[Array, Array, Array, Array]:
         aligned(len(tree.columns) if len(tree.unit) else size, WIDTH),
         max(size, len(tree.unit) // max(size, 1)),
     )
-    return aligned(size, WIDTH), shifts, aligned(4, (deepest + 1) * WIDTH), aligned(3, WIDTH)
+    width, last_home = (deepest + 1) * WIDTH, 0
+    for home in tree.homes:
+        last_home = max(home, last_home)
+    return aligned(size, WIDTH), shifts, aligned(5 + last_home // width, width), aligned(3, WIDTH)
 
 
 @kernel
