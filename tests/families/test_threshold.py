@@ -76,9 +76,10 @@ def test_tuning_equals_brute_force(kind, n):
 
 
 @both
-def test_long_rows_equal_a_full_sort(kind):
-    n = 60_001
-    y = awkward_rows(n, np.random.default_rng(0))
+@pytest.mark.parametrize(("n", "repeats"), [(60_001, 1), (401, 100)])
+def test_long_rows_equal_a_full_sort(kind, n, repeats):
+    rng = np.random.default_rng(0)
+    y = np.concatenate([awkward_rows(n, rng) for _ in range(repeats)])
     squares = np.sort(np.column_stack([np.zeros(len(y)), y**2]))
     sure = np.cumsum(squares, axis=1) + 2 * np.arange(n, -1, -1)
     if kind is SoftThreshold:

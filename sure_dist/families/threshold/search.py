@@ -112,10 +112,19 @@ def best_of_unsorted(sizes: Array, n: int, garrote: bool, spare: Array) -> float
 
 @inline
 def _bound(part: _Part, garrote: bool) -> float:
-    """A lower bound on SURE at the sizes in ``part``."""
+    """A lower bound on SURE at the sizes in ``part``.
+
+    In a narrow part, a size costs at least ``if_kept`` − ``high`` more if kept than if not. With t² = ``low`` + u, at
+    least (``excess`` − length × u)/(``high`` − ``low``) are kept, and the sizes above the part cost ``slope`` × u more.
+    The sum is linear in u until the first term is 0, so it is least at one end.
+    """
     low, high = part.low * part.low, part.high * part.high
     if_kept = kept_sure(low, 1.0, inverse_square(part.high), garrote)
-    inside = part.squares if high <= if_kept else part.length * min(low, if_kept)
+    inside = part.length * min(low, if_kept)
+    if low < high <= if_kept:
+        excess = max(part.squares - part.length * low, 0.0)
+        slope = 2.0 * (low + 1.0) * part.inverses_above if garrote else float(part.count_above)
+        inside = part.squares + excess * min((if_kept - high) / (high - low), slope / max(part.length, 1))
     return part.squares_below + inside + kept_sure(low, part.count_above, part.inverses_above, garrote)
 
 
