@@ -86,7 +86,7 @@ def _by_splitting(y: Array, garrote: bool, sizes: Array, spare: Array) -> Array:
 
 @inline
 def best_of_unsorted(sizes: Array, n: int, garrote: bool, spare: Array) -> float:
-    """The best threshold for ``n`` sizes, which are overwritten. ``spare`` is work space of ``n + WIDTH`` values."""
+    """The best threshold for ``n`` sizes, which are overwritten. Both arrays need room for ``n + WIDTH`` values."""
     waiting = [_Part(0, n, 0.0, np.inf, 0.0, 0.0, 0, 0.0)]
     best, least = 0.0, 2.0 * n
     while waiting:
@@ -130,10 +130,18 @@ def _bound(part: _Part, garrote: bool) -> float:
 
 @borrowing
 def _pivot(sizes: Array, part: _Part) -> float:
-    """The median of three sizes, one from each third of the part, at an offset that no usual order of data follows."""
-    third = part.length // 3
-    at = part.start + ((((part.length * 0x9E3779B9) & 0xFFFFFFFF) * third) >> 32)
-    a, b, c = sizes[at], sizes[at + third], sizes[at + 2 * third]
+    """Tukey's ninther of a size from each ninth of the part, at an offset that no usual order of data follows."""
+    ninth = part.length // 9
+    at = part.start + ((((part.length * 0x9E3779B9) & 0xFFFFFFFF) * ninth) >> 32)
+    return _median(
+        _median(sizes[at], sizes[at + 3 * ninth], sizes[at + 6 * ninth]),
+        _median(sizes[at + ninth], sizes[at + 4 * ninth], sizes[at + 7 * ninth]),
+        _median(sizes[at + 2 * ninth], sizes[at + 5 * ninth], sizes[at + 8 * ninth]),
+    )
+
+
+@inline
+def _median(a: float, b: float, c: float) -> float:
     return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
@@ -143,8 +151,10 @@ def _split(sizes: Array, spare: Array, part: _Part, pivot: float, garrote: bool)
     lows, highs, low_squares, high_squares, high_inverses = 0, 0, splat(0.0), splat(0.0), splat(0.0)
     for at in range(0, part.length, WIDTH):
         left = part.length - at
-        size = load_first(sizes, part.start + at, left)
-        is_low, is_high = (size < pivot) & (lane_numbers() < left), size > pivot
+        size = load(sizes, part.start + at)
+        if left < WIDTH:  # The lanes past the end go to neither side.
+            size = select(lane_numbers() < left, size, pivot)
+        is_low, is_high = size < pivot, size > pivot
         lows += store_selected(sizes, part.start + lows, is_low, size)
         highs += store_selected(spare, highs, is_high, size)
         low_squares = select(is_low, fma(size, size, low_squares), low_squares)
