@@ -24,10 +24,10 @@ class Grid:
         self.axes = {name: _merged(request.axes[name] for request in requests) for name in self.latest.axes}
         self.shape = tuple(map(len, self.axes.values()))
         self.size = math.prod(self.shape)
-        values = self.size * max(max(request.wanted) for request in requests) * max(1, len(self.latest.variables))
-        if self.size > MAX_CELLS or values > MAX_VALUES:
+        stored = self.size * max(max(request.wanted) for request in requests) * max(1, len(self.latest.variables))
+        if self.size > MAX_CELLS or stored > MAX_VALUES:
             raise InputError(
-                f"With this job, the store's arrays would span {self.size:,} cells and {values:,} values, and the "
+                f"With this job, the store's arrays would span {self.size:,} cells and {stored:,} values, and the "
                 f"limits are {MAX_CELLS:,} and {MAX_VALUES:,}. Choose a new store with --out."
             )
         self._positions = {name: {value_key(v): i for i, v in enumerate(values)} for name, values in self.axes.items()}
