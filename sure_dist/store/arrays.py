@@ -5,7 +5,6 @@ open rather than one with misplaced numbers. A seal then records the journal it 
 """
 
 import json
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -150,11 +149,11 @@ def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]
         )
         if not results:
             array[...] = variable.values
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
-        zarr.consolidate_metadata(memory)
-    root_metadata = files.pop(_METADATA).to_bytes()
+    contents = {name: buffer.to_bytes() for name, buffer in files.items()}
+    # zarr.consolidate_metadata writes the same, but with a warning that cannot be silenced safely among threads.
+    members = {str(name): json.loads(contents[f"{name}/{_METADATA}"]) for name in dataset.variables}
+    consolidated = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members}}
+    root_metadata = json.dumps(json.loads(contents.pop(_METADATA)) | consolidated).encode()
     # As a group of its own, the journal is passed over without a warning by readers that list the store.
     group = json.dumps({"zarr_format": 3, "node_type": "group"}).encode()
-    contents = {name: buffer.to_bytes() for name, buffer in files.items()}
     return contents | {f"{JOURNAL}/{_METADATA}": group, _METADATA: root_metadata}

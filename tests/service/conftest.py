@@ -1,3 +1,4 @@
+import signal
 import threading
 
 import pytest
@@ -11,6 +12,7 @@ from tests.stores import opened, run
 def processes(tmp_path, monkeypatch):
     """They and the test work in one folder, which holds the job files."""
     monkeypatch.chdir(tmp_path)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # If it were ignored here, children would ignore it too.
     write_jobs(tmp_path)
     with Processes(tmp_path) as started:
         watchdog = threading.Timer(150, lambda: kill(*started.started))  # A hang becomes a failure.

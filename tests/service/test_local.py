@@ -116,7 +116,7 @@ def test_signals_at_any_moment_end_the_run_cleanly(processes, busy):
         os.killpg(submit.pid, [signal.SIGINT, signal.SIGTERM][number % 2])
         result = finish(submit, 15)
         assert_ended(result, 1, "Interrupted")
-        assert all(re.match("Error: Interrupted|Resuming|[0-9,]+ of", line) for line in result.stderr.splitlines())
+        assert not re.sub(r"(?m)^(Error: Interrupted|Resuming|[0-9,]+ of).*\n", "", result.stderr)
     assert_ended(processes.run(*SUBMIT_BUSY), 0)
     assert_complete("store", busy)
 

@@ -1,10 +1,13 @@
 """The journal against a plain model of it, under random overlaps and failures."""
 
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 from sure_dist import InputError
 from sure_dist.store import arrays
@@ -80,6 +83,15 @@ def test_consecutive_slices_share_a_segment_up_to_its_limit(tmp_path):
     values[1::third] = np.nan
     for start in (0, 3 * third - 1, 3 * third):
         np.testing.assert_array_equal(journal.read([0], start, 5 * third).variables["x"][0], values[start:])
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata is currently not part")
+def test_the_consolidated_metadata_are_those_that_zarr_would_write(tmp_path):
+    arrays.write_arrays(random_store(tmp_path, np.random.default_rng(0))[0])
+    ours = json.loads((tmp_path / "zarr.json").read_text())["consolidated_metadata"]
+    shutil.rmtree(tmp_path / "sure-dist-journal")
+    zarr.consolidate_metadata(tmp_path)
+    assert ours == json.loads((tmp_path / "zarr.json").read_text())["consolidated_metadata"]
 
 
 def test_a_store_of_a_later_format_is_refused(tmp_path):
