@@ -108,7 +108,7 @@ class FamilyChecks:
                 raise InputError(f"{self.name} writes into y. Work on a copy.")
 
     def repeatable(self) -> None:
-        states = global_states()
+        states = global_states(self.family.plugin.tree if isinstance(self.family, UserFamily) else None)
         contract.repeatable(self.name, self.y, self.rules, self.rules)
         if disturbed(states):
             raise InputError(f"{self.name} must draw no random numbers from {OTHER_GENERATORS}.")

@@ -74,7 +74,7 @@ class StudyChecks:
                     )
 
     def repeatable(self) -> None:
-        states = global_states()
+        states = global_states(self.study.plugin.tree)
         self.calls.compute(0, max(self.study.grain, self.count // 4))
         if used := disturbed(states):
             raise InputError(f"{self.calls.name} uses the global random state of {' and '.join(used)}. {USE_RNG}")

@@ -3,6 +3,7 @@
 import ast
 import pickle
 import random
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,16 +12,24 @@ from sure_dist.inputs.plugins import imported_modules
 OTHER_GENERATORS = "the global random state of np.random or random, or from a new default_rng()"
 
 _SOURCES = {"default_rng", "RandomState", "SeedSequence", "urandom"}
+_STATES: dict[str, Callable[[], object]] = {
+    "np.random": lambda: pickle.dumps(np.random.get_state(legacy=False)),  # noqa: NPY002
+    "random": random.getstate,
+}
 
 
-def global_states() -> dict[str, object]:
-    """The state of each generator that the whole process shares, by the name that users know it by."""
-    return {"np.random": pickle.dumps(np.random.get_state(legacy=False)), "random": random.getstate()}  # noqa: NPY002
+def global_states(tree: ast.Module | None) -> dict[str, object]:
+    """The state of each generator that the whole process shares, by the name that users know it by.
+
+    Dask's threads draw from ``random`` at any time, so that one counts only if the user's source imports it.
+    """
+    names = ["np.random", "random"] if tree and "random" in imported_modules(tree) else ["np.random"]
+    return {name: _STATES[name]() for name in names}
 
 
 def disturbed(before: dict[str, object]) -> list[str]:
     """The shared generators that have been used since ``before``, by any thread."""
-    return [name for name, state in global_states().items() if state != before[name]]
+    return [name for name, state in before.items() if _STATES[name]() != state]
 
 
 def names_other_generators(tree: ast.Module) -> bool:

@@ -73,7 +73,7 @@ class Calls:
 
     def __call__(self, start: int, stop: int) -> Block:
         """Where there are signs of another generator, a few replications are computed twice, and must agree."""
-        states, began = global_states(), time.perf_counter()
+        states, began = global_states(self.study.plugin.tree), time.perf_counter()
         block = self.compute(start, stop)
         ended, study = time.perf_counter(), self.study
         study.spare_seconds += _SHARE_FOR_REPEATS * (ended - began)

@@ -9,6 +9,7 @@ from sure_dist.cli.check import check as command
 from sure_dist.errors import InputError
 from sure_dist.families.catalogue import FAMILIES
 from sure_dist.families.shrinkage import Shrinkage
+from sure_dist.inputs import randomness
 
 ROOT = Path(__file__).parents[2]
 COPIES = ROOT / "tests/plugins/families.py"
@@ -23,6 +24,13 @@ def failed(report):
 def test_built_in_families_pass(name, given):
     report = check(name, given)
     assert report.passed, str(report)
+
+
+def test_other_threads_draws_from_the_random_module_are_not_blamed_on_the_code(monkeypatch):
+    states = iter(range(10**6))  # As if one of Dask's threads drew from it all the time.
+    monkeypatch.setitem(randomness._STATES, "random", lambda: next(states))
+    for name, given in [(f"{COPIES}:Tanh", {}), (f"{ROOT}/jobs/my_study.py:simulate", {"n": 5})]:
+        assert failed(check(name, given)) == []
 
 
 def test_the_checks_would_catch_a_built_in_family(monkeypatch):
