@@ -53,9 +53,12 @@ def status_lines(now: "Status") -> list[str]:
     lines += [now.message] * bool(now.message) + failure_lines(now.failures)
     lines += [f"  damaged: {name}" for name in now.damaged[:_LISTED]]
     lines += [f"  and {len(now.damaged) - _LISTED:,} more"] * (len(now.damaged) > _LISTED)
-    if capped := now.imprecise_cells:
-        lines.append(f"{capped:,} cell{'s' * (capped > 1)} reached the cap on replications before the precision.")
-    return lines
+    return lines + cap_lines(now.imprecise_cells)
+
+
+def cap_lines(capped: int) -> list[str]:
+    line = f"{capped:,} cell{'s' * (capped > 1)} reached the cap on replications before the precision."
+    return [line] if capped else []
 
 
 def failure_lines(failures: Mapping[str, int]) -> list[str]:

@@ -62,13 +62,12 @@ def submit(
         click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")
         return
 
-    from sure_dist.cli.status import failure_lines
+    from sure_dist.cli.status import cap_lines, failure_lines
 
     _show_results(goal)
     done, failed, total, failures = goal.journal.tally(goal.request.wanted, goal.cells)
     notes = [f"{done:,} of {total:,} replications are in {store} ({duration(time.monotonic() - started)})."]
-    if capped := len(goal.request.imprecise):
-        notes.append(f"{capped:,} cell{'s' * (capped > 1)} reached the cap on replications before the precision.")
+    notes += cap_lines(len(goal.request.imprecise))
     click.echo("\n".join([*notes, f"For every quantity: sure-dist summarize {store}"]), err=True)
     if failed:
         lines = [f"{failed:,} replications failed. Submitting again retries them.", *failure_lines(failures)]

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sure_dist.errors import InputError
+from sure_dist.families.limits import MAX_DESIGN_VALUES
 from sure_dist.inputs.tables import Column, Table
 from sure_dist.numerics.arrays import Array, Flags
 
-MAX_DESIGN_VALUES = 10**8
 LARGEST = 1e100  # Squares of values up to this, and down to its inverse, stay finite.
 
 _MEASUREMENT = re.compile(r"[-+(<>~]?[$€£¥]? ?[-+]?\d[\d., ]*(\)|-|[^\d]{1,8})?|\d+[-/.:]\d+[-/.:]\d+.*")

@@ -15,9 +15,8 @@ from sure_dist.estimation.recipe import Recipe, check_number, is_list
 from sure_dist.estimation.regression import Regression
 from sure_dist.estimation.result import Estimate
 from sure_dist.families.base import Family
+from sure_dist.families.limits import MAX_DRAWS, MAX_SIGNAL_TO_NOISE
 
-MAX_DRAWS = 10**6
-MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, rounding in the bootstrap's centre + noise swallows the noise.
 _FEW_DEGREES = 20
 
 

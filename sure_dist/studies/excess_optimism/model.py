@@ -9,15 +9,13 @@ import numpy as np
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Problem
 from sure_dist.families.design import Design
+from sure_dist.families.limits import MAX_DESIGN_VALUES, MAX_SIGNAL_TO_NOISE
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.sampling import Noise
 from sure_dist.studies.excess_optimism.designs import gaussian_design, orthogonal_design
 from sure_dist.studies.excess_optimism.schema import MAX_N
 from sure_dist.studies.parameters import Cell
 from sure_dist.studies.signals import signal_shape
-
-MAX_DESIGN_VALUES = 10**8
-MAX_SIGNAL_TO_NOISE = 1e12  # Beyond this, rounding in mean + noise swallows the noise.
 
 
 class Model:

@@ -5,13 +5,13 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from sure_dist.families.catalogue import FAMILIES
+from sure_dist.families.limits import MAX_DRAWS
 from sure_dist.inputs.names import choose
 from sure_dist.inputs.plugins import is_plugin
 from sure_dist.studies.parameters import TEXT, Parameter, number, one_of, whole
 from sure_dist.studies.signals import SIGNALS
 
 MAX_N = 10**7
-MAX_DRAWS = 10**6
 
 
 def _family(name: str) -> str:
