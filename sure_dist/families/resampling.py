@@ -9,7 +9,8 @@ from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, fma, load, splat, sqrt, store
-from sure_dist.numerics.streams import chi_square, next_word, normal_pair, open_stream
+from sure_dist.numerics.streams import NORMAL_LINES, chi_square, fill_normals, next_word, open_stream
+from sure_dist.numerics.workspace import aligned_lines
 
 _LENGTH_PARTS = 2**32  # Stream parts from here on are for lengths. All others are numbered by their first step.
 _PICKS = 32 * WIDTH  # Places that are drawn before any is looked up.
@@ -52,14 +53,10 @@ def resample(key: Key, replications: Integers, pools: Array, size: int, part: in
 
 @kernel
 def _fill_normals(key: Key, replications: Integers, numbers: Integers, part: int, scale: float, out: Array) -> None:
-    size = out.shape[1] * out.shape[2] * WIDTH
+    size, work = out.shape[1] * out.shape[2] * WIDTH, aligned_lines(NORMAL_LINES)
     for tile in range(len(out)):
-        stream, stop = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0)), (tile + 1) * size
-        for at in range(tile * size, stop, 2 * WIDTH):
-            first, second, stream = normal_pair(stream)
-            store(out, at, first * scale)
-            if at + WIDTH < stop:
-                store(out, at + WIDTH, second * scale)
+        stream = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0))
+        fill_normals(stream, scale, out, tile * size, size, work)
 
 
 @kernel

@@ -1,14 +1,28 @@
-"""Logarithm, exponential and circle in lanes, by their Taylor series, to a few units in the last place."""
+"""Logarithm, exponential and circle in lanes, by their economised Taylor series, to a few units in the last place."""
 
 import math
 
 from sure_dist.numerics.jit import inline
 from sure_dist.numerics.lanes import Lanes, floor, fma, maximum, polynomial, reinterpret, splat
 
-_ATANH = tuple(2 / (2 * k + 1) for k in range(9))
+
+def _economised(series: list[float], terms: int, reach: float) -> tuple[float, ...]:
+    """The first ``terms`` of a power series, adjusted to stand in for the others on [0, ``reach``] (Lanczos, 1938).
+
+    Each higher term is cancelled by a multiple of the Chebyshev polynomial of its degree on that interval.
+    """
+    for n in reversed(range(terms, len(series))):
+        multiple = series.pop()
+        for k in reversed(range(n)):
+            multiple *= -reach * (k + 1) * (2 * k + 1) / (2 * (n * n - k * k))
+            series[k] -= multiple
+    return tuple(series)
+
+
+_ATANH = _economised([2 / (2 * k + 1) for k in range(12)], 7, 0.0295)
 _EXP = tuple(1 / math.factorial(k) for k in range(13))
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(8))
+_SINE = _economised([(-1) ** k / math.factorial(2 * k + 1) for k in range(10)], 7, 0.617)
+_COSINE = _economised([(-1) ** k / math.factorial(2 * k) for k in range(10)], 7, 0.617)
 _LOG_2 = math.log(2)
 _ONE_BITS = 0x3FF0000000000000
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -18,21 +18,22 @@ from sure_dist.numerics.lanes import (
     load_first,
     maximum,
     splat,
-    sqrt,
-    store,
     store_first,
 )
 from sure_dist.numerics.streams import (
+    NORMAL_LINES,
     Stream,
     chi_square,
-    direction,
+    fill_normals,
     flip_sign,
     next_word,
     normal_pair,
+    on_circle,
     open_stream,
     to_unit,
     uniform,
 )
+from sure_dist.numerics.workspace import aligned_lines
 
 _SHORT = 2 * WIDTH  # A row of normals up to this long has one stream, where a longer one has a stream for each lane.
 _FEW_DEGREES = 24  # Up to here, a χ² comes from one product of uniforms.
@@ -66,25 +67,18 @@ GAUSSIAN = Noise()
 
 @kernel
 def _fill_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
-    size = out.shape[1]
+    size, work = out.shape[1], aligned_lines(NORMAL_LINES)
     for row in range(len(out)):
-        stream = open_stream(key, replications[row], part, lane_numbers())
-        for at in range(0, size, 2 * WIDTH):
-            first, second, stream = normal_pair(stream)
-            store_first(out, row * size + at, size - at, first)
-            store_first(out, row * size + at + WIDTH, size - at - WIDTH, second)
+        fill_normals(open_stream(key, replications[row], part, lane_numbers()), 1.0, out, row * size, size, work)
 
 
 @kernel
 def _fill_short_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
     count, size = out.shape
-    columns = np.empty((size + 1, WIDTH))
+    columns, work = np.empty((size, WIDTH)), aligned_lines(NORMAL_LINES)
     for at in range(0, count, WIDTH):
         stream = open_stream(key, load_first(replications, at, count - at), part, 0)
-        for i in range(0, size, 2):
-            first, second, stream = normal_pair(stream)
-            store(columns, i * WIDTH, first)
-            store(columns, (i + 1) * WIDTH, second)
+        fill_normals(stream, 1.0, columns, 0, columns.size, work)
         for row in range(min(WIDTH, count - at)):
             for i in range(size):
                 out[at + row, i] = columns[i, row]
@@ -108,9 +102,9 @@ def _fill_student(key: Key, replications: Integers, part: int, degrees: float, o
         stream = open_stream(key, replications[row], part, lane_numbers())
         for at in range(0, size, WIDTH):
             unit, stream = uniform(stream)
-            x, _, stream = direction(stream)
+            angle, stream = next_word(stream)
             square = (degrees - 2) * (exp(log(unit) * (-2 / degrees)) - 1.0)
-            store_first(out, row * size + at, size - at, x * sqrt(maximum(square, 0.0)))
+            store_first(out, row * size + at, size - at, on_circle(maximum(square, 0.0), angle)[0])
 
 
 @kernel

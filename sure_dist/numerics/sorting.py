@@ -2,14 +2,14 @@
 
 They act on lines of ``WIDTH`` values, four lines to a block. A network's comparator is the merge of two sorted blocks,
 which does nine comparisons for eight loads (Knuth, The Art of Computer Programming, 5.2.2 M and exercise 5.3.4-38).
-Values must not be NaN.
+It goes through the lanes a register at a time, so that all eight stay in registers. Values must not be NaN.
 """
 
 from typing import TypeAlias
 
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, load, maximum, minimum, splat, store
+from sure_dist.numerics.lanes import PART, WIDTH, Lanes, load_part, maximum, minimum, splat, store
 
 BLOCK = 4
 
@@ -28,11 +28,12 @@ def pad_blocks(lines: Array, count: int) -> int:
 def sort_blocks(lines: Array, count: int) -> None:
     """Sort the first ``count`` blocks by Batcher's merge exchange."""
     for block in range(count):
-        a, b, c, d = _load_block(lines, block)
-        (a, b), (c, d) = _order(a, b), _order(c, d)
-        (a, c), (b, d) = _order(a, c), _order(b, d)
-        b, c = _order(b, c)
-        _store_block(lines, block, (a, b, c, d))
+        for part in range(0, WIDTH, PART):
+            a, b, c, d = _load_block(lines, block, part)
+            (a, b), (c, d) = _order(a, b), _order(c, d)
+            (a, c), (b, d) = _order(a, c), _order(b, d)
+            b, c = _order(b, c)
+            _store_block(lines, block, part, (a, b, c, d))
     top = stride = _power_below(count)
     while stride:
         gap, reach, phase = stride, top, 0
@@ -65,13 +66,14 @@ def _exchange_all(lines: Array, count: int, gap: int, bit: int, phase: int) -> N
     """Merge blocks i and i + gap, for each i whose ``bit`` equals ``phase``."""
     block = phase
     while block + gap < count:
-        a, b, c, d = _load_block(lines, block)
-        e, f, g, h = _load_block(lines, block + gap)
-        (a, e), (b, f), (c, g), (d, h) = _order(a, e), _order(b, f), _order(c, g), _order(d, h)
-        (c, e), (d, f) = _order(c, e), _order(d, f)
-        (b, c), (d, e), (f, g) = _order(b, c), _order(d, e), _order(f, g)
-        _store_block(lines, block, (a, b, c, d))
-        _store_block(lines, block + gap, (e, f, g, h))
+        for part in range(0, WIDTH, PART):
+            a, b, c, d = _load_block(lines, block, part)
+            e, f, g, h = _load_block(lines, block + gap, part)
+            (a, e), (b, f), (c, g), (d, h) = _order(a, e), _order(b, f), _order(c, g), _order(d, h)
+            (c, e), (d, f) = _order(c, e), _order(d, f)
+            (b, c), (d, e), (f, g) = _order(b, c), _order(d, e), _order(f, g)
+            _store_block(lines, block, part, (a, b, c, d))
+            _store_block(lines, block + gap, part, (e, f, g, h))
         block += 1
         block += (block & bit) ^ phase
 
@@ -82,14 +84,15 @@ def _order(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _load_block(lines: Array, block: int) -> _Block:
-    at = block * BLOCK * WIDTH
-    return load(lines, at), load(lines, at + WIDTH), load(lines, at + 2 * WIDTH), load(lines, at + 3 * WIDTH)
+def _load_block(lines: Array, block: int, part: int) -> _Block:
+    at = block * BLOCK * WIDTH + part
+    a, b = load_part(lines, at), load_part(lines, at + WIDTH)
+    return a, b, load_part(lines, at + 2 * WIDTH), load_part(lines, at + 3 * WIDTH)
 
 
 @inline
-def _store_block(lines: Array, block: int, values: _Block) -> None:
-    at = block * BLOCK * WIDTH
+def _store_block(lines: Array, block: int, part: int, values: _Block) -> None:
+    at = block * BLOCK * WIDTH + part
     store(lines, at, values[0])
     store(lines, at + WIDTH, values[1])
     store(lines, at + 2 * WIDTH, values[2])

@@ -14,7 +14,7 @@ _SAMPLE = 2**10  # For a long first row, this many of its values stand in for th
 def largest_left_out(y: Array, size: int) -> Array:
     """The largest square in each row that is not among its ``size`` largest, or -1 if there is none."""
     count, length = y.shape
-    out, piles, last = np.full(count, -1.0), np.empty((2, length)), 0.0
+    out, piles, last = np.full(count, -1.0), np.empty((2, length + WIDTH)), 0.0
     if count and size < length and length > 4 * _SAMPLE:
         for i in range(_SAMPLE):
             piles[0, i] = y[0, i * length // _SAMPLE] ** 2

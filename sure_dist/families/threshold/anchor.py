@@ -10,10 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from sure_dist.families.threshold.formulas import least_lane
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
-from sure_dist.numerics.lanes import WIDTH, fma, load, minimum, select, splat, store, store_selected
+from sure_dist.numerics.lanes import WIDTH, fma, least_lane, load, minimum, select, splat, store, store_selected
 from sure_dist.numerics.workspace import aligned_lines, borrowing
 
 _STEP = 1 / 16

@@ -10,7 +10,7 @@ from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, splat, store, total
-from sure_dist.numerics.streams import normal_pair, open_stream
+from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 
@@ -36,15 +36,14 @@ def _draw(
     out: Array,
 ) -> None:
     n, scale, noise, sizes, spare = centres.shape[1], math.sqrt(variance), work[0], work[1], work[2]
+    passes = aligned_lines(NORMAL_LINES)
     for row in range(len(centres)):
         centre, anchor = centres[row], splat(anchors[row])
         for draw in range(out.shape[2]):
             stream = open_stream(key, replications[row], draw, lane_numbers())
-            for at in range(0, n, 2 * WIDTH):
-                first, second, stream = normal_pair(stream)
-                for here, error in ((at, first * scale), (at + WIDTH, second * scale)):
-                    store(noise, here, error)
-                    store(sizes, here, abs(load_first(centre, here, n - here) + error))
+            fill_normals(stream, scale, noise, 0, n, passes)
+            for at in range(0, n, WIDTH):
+                store(sizes, at, abs(load_first(centre, at, n - at) + load_first(noise, at, n - at)))
             threshold = best_of_unsorted(sizes, n, garrote, spare)
             sums = (splat(0.0), splat(0.0), splat(0.0))
             for at in range(0, n, WIDTH):

@@ -9,7 +9,7 @@ import numpy as np
 from sure_dist.families.rules import adaptive_soft, soft
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, lane, load, maximum, minimum, select, splat, store
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, maximum, select, splat, store
 
 
 @inline
@@ -66,11 +66,3 @@ def best_of_sorted(sizes: Array, count: int, floor: Lanes, garrote: bool, invers
         better = (sure < least) & (size >= floor)
         best, least = select(better, size, best), select(better, sure, least)
     return best
-
-
-@inline
-def least_lane(values: Lanes) -> float:
-    least = np.inf
-    for i in range(WIDTH):
-        least = minimum(lane(values, i), least)
-    return least

@@ -149,6 +149,7 @@ def _median(a: float, b: float, c: float) -> float:
 def _split(sizes: Array, spare: Array, part: _Part, pivot: float, garrote: bool) -> tuple[_Part, _Part, float]:
     """The parts below and above ``pivot``, and SURE at it. The lower stays in place; the upper goes to ``spare``."""
     lows, highs, low_squares, high_squares, high_inverses = 0, 0, splat(0.0), splat(0.0), splat(0.0)
+    next_part = load(sizes, part.start + part.length)  # The stores below may run on into it.
     for at in range(0, part.length, WIDTH):
         left = part.length - at
         size = load(sizes, part.start + at)
@@ -161,6 +162,7 @@ def _split(sizes: Array, spare: Array, part: _Part, pivot: float, garrote: bool)
         high_squares = select(is_high, fma(size, size, high_squares), high_squares)
         if garrote:
             high_inverses += select(is_high, inverse_square(size), 0.0)
+    store(sizes, part.start + part.length, next_part)
     ties, squares, count = part.length - lows - highs, total(low_squares), part.count_above + highs
     below = part.squares_below + squares + ties * pivot * pivot
     inverses = part.inverses_above + total(high_inverses)

@@ -27,7 +27,7 @@ from sure_dist.numerics.lanes import (
 )
 from sure_dist.numerics.order_statistics import size_table
 from sure_dist.numerics.sorting import BLOCK, merge_blocks, pad_blocks, sort_blocks
-from sure_dist.numerics.streams import Stream, normal_pair, open_stream
+from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 _FEW_NULLS = 112  # With fewer, stopping early saves too little to repay compiling this, and every coordinate is drawn.
@@ -82,7 +82,7 @@ def _draw(
     (rows, n), draws, scale = centres.shape, out.shape[2], math.sqrt(variance)
     means, noise, sizes = np.empty(most + BLOCK), aligned_lines(most + BLOCK), aligned_lines(most + BLOCK)
     depths, null_sizes, merged = aligned_lines(room), aligned_lines(2 * room), aligned_lines(most + room + 2 * BLOCK)
-    gaps = gap_memory(pauses)
+    gaps, passes = gap_memory(pauses), aligned_lines(NORMAL_LINES)
     for row in range(start, rows):
         nulls, anchor, others = null_counts[row], anchors[row], 0
         for i in range(n):
@@ -92,7 +92,8 @@ def _draw(
         gaps.fill(0.0)
         for at in range(0, draws, WIDTH):
             stream = open_stream(key, replications[row], 0, lane_numbers() + at)
-            stream = _draw_others(stream, means, others, scale, noise, sizes)
+            stream = fill_normals(stream, scale, noise, 0, others * WIDTH, passes)
+            _sort_others(means, noise, others, sizes)
             drawn, live = draw_nulls(stream, centre, pauses, table, sizes, gaps, depths, null_sizes)
             if not drawn:
                 return row
@@ -107,16 +108,10 @@ def _draw(
 
 
 @inline
-def _draw_others(stream: Stream, means: Array, count: int, scale: float, noise: Array, sizes: Array) -> Stream:
-    """Draw the noise of ``count`` coordinates, and sort their sizes."""
-    for line in range(0, count, 2):
-        first, second, stream = normal_pair(stream)
-        store(noise, line * WIDTH, first * scale)
-        store(noise, (line + 1) * WIDTH, second * scale)
+def _sort_others(means: Array, noise: Array, count: int, sizes: Array) -> None:
     for line in range(count):
         store(sizes, line * WIDTH, abs(load(noise, line * WIDTH) + means[line]))
     sort_blocks(sizes, pad_blocks(sizes, count))
-    return stream
 
 
 @inline
@@ -148,14 +143,13 @@ def _terms(
 ) -> tuple[Lanes, Lanes]:
     """⟨estimate, noise⟩/variance - df at ``threshold``, less the same at ``anchor``; and the df at ``threshold``."""
     sums, lowest = (splat(0.0), splat(0.0), splat(0.0)), minimum(threshold, anchor)
-    for line in range(others + drawn):
-        if line < others:
-            error = load(noise, line * WIDTH)
-            value = error + means[np.uint64(line)]
-        else:
-            value = error = load(null_sizes, (line - others) * WIDTH)
-            if not any_lane(value > lowest):
-                break
-        sums = add_terms(sums, value, error, threshold, anchor, False)
+    for line in range(others):
+        error = load(noise, line * WIDTH)
+        sums = add_terms(sums, error + means[np.uint64(line)], error, threshold, anchor, False)
+    for line in range(drawn):
+        size = abs(load(null_sizes, line * WIDTH))  # Knowing the sign, the compiler drops most of the rule.
+        if line % BLOCK == 0 and not any_lane(size > lowest):
+            break
+        sums = add_terms(sums, size, size, threshold, anchor, False)
     product, df, fixed_df = sums
     return product / variance - (df - fixed_df), df

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sure_dist.families.threshold.formulas import least_lane
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, load, maximum, select, splat
+from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, least_lane, load, maximum, select, splat
 
 FAILURE = 1e-9
 """The chance, at most, that a draw stops before it has seen its best threshold."""
