@@ -1,4 +1,4 @@
-"""A family of your own. Try it with: sure-dist check jobs/my_family.py:ShrinkToMean"""
+"""A family of your own. Try it with: sure-dist check my_family.py:ShrinkToMean"""
 
 import numpy as np
 

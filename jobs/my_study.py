@@ -1,4 +1,4 @@
-"""A study of your own. Try it with: sure-dist check jobs/my_study.py:simulate --set n=10"""
+"""A study of your own. Try it with: sure-dist check my_study.py:simulate --set n=10"""
 
 import numpy as np
 from scipy.special import ndtri, stdtrit

@@ -25,11 +25,18 @@ def list_all() -> None:
         study = load_study(name, Files())
         with out.section(f"Study {name}"):
             out.write_text(study.description)
+            out.write_paragraph()
             out.write_dl(_described(study.parameters))
+            out.write_paragraph()
             out.write_text(f"Records {', '.join(study.variables)}.")
     with out.section("Families of excess_optimism"):
-        out.write_dl([(name, (inspect.getdoc(family_class(name)) or "").partition("\n")[0]) for name in FAMILIES])
+        out.write_dl([(name, _summary(family_class(name))) for name in FAMILIES])
     click.echo(out.getvalue(), nl=False)
+
+
+def _summary(family: type) -> str:
+    """The first paragraph of its docstring, without markup."""
+    return (inspect.getdoc(family) or "").partition("\n\n")[0].replace("``", "")
 
 
 def _described(parameters: "Mapping[str, Parameter]") -> list[tuple[str, str]]:

@@ -8,13 +8,12 @@ import click
 
 @click.command("check")
 @click.argument("name", metavar="FILE.py:NAME")
-@click.option(
-    "--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A parameter to run with, as a TOML value."
-)
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A parameter, as in n=10. Repeatable.")
 def check(name: str, assignments: tuple[str, ...]) -> None:
     """Check your own family or study against its contract.
 
-    Exits 1 if a check fails. The name of a built-in family works too.
+    NAME is the family's class or the study's function in FILE.py. The name of a built-in family works too. Exits 1 if
+    a check fails.
     """
     from sure_dist import checks
     from sure_dist.engine.settings import parse_assignment

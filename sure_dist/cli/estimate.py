@@ -15,7 +15,7 @@ _PLOT_FORMATS = (".png", ".pdf", ".svg")
 
 @click.command()
 @click.argument("data", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@click.option("--family", required=True, help="A family from `sure-dist list`, or file.py:Name for your own.")
+@click.option("--family", metavar="NAME", required=True, help='One from "sure-dist list", or your own file.py:Name.')
 @click.option("--response", metavar="COLUMN", help="The column to fit. A file of one column needs none.")
 @click.option("--predictors", metavar="A,B", multiple=True, help="The columns of the design, in order.")
 @click.option("--ignore", metavar="A,B", multiple=True, help="Columns that are not predictors.")
@@ -28,17 +28,26 @@ _PLOT_FORMATS = (".png", ".pdf", ".svg")
 @click.option("--penalty", type=float, help="best_subset, hard_threshold: a variable's cost in σ².  [default: 2]")
 @click.option("--size", type=int, help="best_subset: the number of predictors, in place of a penalty.")
 @click.option("--model", "models", metavar="A,B", multiple=True, help="subsets: one candidate. Repeat it for each.")
-@click.option("--method", default="auto", show_default=True, help="auto, stein, bootstrap or perturbation.")
+@click.option(
+    "--method",
+    metavar="NAME",
+    default="auto",
+    help="The correction: stein, bootstrap or perturbation.  [default: stein where it is unbiased, else bootstrap]",
+)
 @click.option("--draws", "--bootstrap-draws", default=1000, show_default=True, help="Bootstrap draws.")
 @click.option("--seed", default=0, show_default=True, help="Seeds the bootstrap.")
 @click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several.")
-@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw SURE against s: PNG, PDF or SVG.")
+@click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the SURE curve: PNG, PDF or SVG.")
 @click.option("--json", "as_json", is_flag=True, help='Print JSON, with the fit. Infinity is the string "Infinity".')
 def estimate(data: Path, sheet: str | None, plot: Path | None, as_json: bool, **options: Any) -> None:
-    """Tune a family on DATA, and correct its apparent error for the tuning.
+    """Tune a family on your own data, and correct its Cp or SURE for the tuning.
 
-    DATA is CSV, TSV, xlsx or .npy, or - for standard input. Families that need a design take every other column as
-    a predictor. The others take the response as noisy means, and need --sigma or --se.
+    DATA is CSV, TSV, a spreadsheet or .npy, or - for standard input. Families for regression, such as ridge, take every
+    column but the response as a predictor. The others take the response as noisy means, and need --sigma or --se.
+
+    \b
+      sure-dist estimate data.csv --family best_subset --response y
+      sure-dist estimate means.csv --family soft_threshold --sigma 1
     """
     from sure_dist import estimation
     from sure_dist.inputs.files import read_file
@@ -48,8 +57,8 @@ def estimate(data: Path, sheet: str | None, plot: Path | None, as_json: bool, **
         raise InputError(f"--plot {plot} must end in one of {', '.join(_PLOT_FORMATS)}.")
     if plot is not None and not plot.parent.is_dir():
         raise InputError(f"--plot {plot}: the folder {plot.parent} does not exist.")
-    content = sys.stdin.buffer.read() if str(data) == "-" else read_file(data)
-    table = read_table(str(data), content, named=options["response"] is not None, sheet=sheet)
+    source, content = ("standard input", sys.stdin.buffer.read()) if str(data) == "-" else (str(data), read_file(data))
+    table = read_table(source, content, named=options["response"] is not None, sheet=sheet)
     known = {column.name.casefold() for column in table.columns}
     options["predictors"] = _names(options["predictors"], known) if options["predictors"] else None
     options["ignore"] = _names(options["ignore"], known)

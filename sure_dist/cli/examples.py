@@ -15,12 +15,14 @@ _EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACK
 @click.command()
 @click.argument("name", required=False)
 def init(name: str | None) -> None:
-    """Write an example job here, or list them."""
+    """Write an example job here, or list the examples.
+
+    Writes NAME.toml and any file that it needs, and overwrites nothing. With no NAME, lists the names.
+    """
     jobs = {path.stem: path for path in sorted(_EXAMPLES.glob("*.toml"))}
     if name is None:
         listing = click.HelpFormatter(max_width=120)
-        firsts = {stem: path.read_text(encoding="utf-8").partition("\n")[0] for stem, path in jobs.items()}
-        listing.write_dl([(stem, line.lstrip("# ")) for stem, line in firsts.items()])
+        listing.write_dl([(stem, _question(path)) for stem, path in jobs.items()])
         click.echo(listing.getvalue(), nl=False)
         return
     name = choose(name.removesuffix(".toml"), jobs, "example")
@@ -34,3 +36,8 @@ def init(name: str | None) -> None:
     except OSError as error:
         raise InputError(f"Cannot write {error.filename}: {error.strerror}. Use another folder.") from None
     click.echo(f"Wrote {' and '.join(map(str, contents))}. Run it with: sure-dist submit {name}.toml")
+
+
+def _question(job: Path) -> str:
+    """The comment on its first line."""
+    return job.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")

@@ -1,6 +1,7 @@
 """The files that a job names, read once and then carried with the job to wherever it runs."""
 
 import hashlib
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class Files:
 
     def path(self, name: str) -> Path:
         """Where the file is on the machine that submitted the job."""
-        return self.folder / Path(name).expanduser()
+        return self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on a name such as ~data.csv.)
 
     def read(self, name: str) -> bytes:
         if name not in self.contents:

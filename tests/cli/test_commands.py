@@ -18,10 +18,17 @@ def test_help_imports_nothing_heavy():
     assert not {"numpy", "numba", "dask", "pydantic", "xarray", "rich"} & set(printed.split())
 
 
+def test_help_cuts_no_summary_short(cli):
+    listed = cli("--help").stdout.partition("Commands:")[2]
+    assert "..." not in listed
+    assert "correct its Cp or SURE for the tuning." in " ".join(listed.split())
+
+
 def test_list_names_every_study_and_family_with_defaults(cli):
     result = cli("list")
     assert result.exit_code == 0
     assert all(name in result.stdout for name in [*STUDIES, *FAMILIES, "amplitude = 4.0", "family (required)"])
+    assert "`" not in result.stdout
 
 
 def test_init_writes_a_job_with_the_files_it_needs_and_overwrites_nothing(cli, tmp_path):
