@@ -98,4 +98,4 @@ def _series(name: str, series: Any) -> Column:
 
 
 def _objects(name: str, cells: list[Any]) -> Column:
-    return parse_columns([name], [["" if cell is None else str(cell).strip() for cell in cells]])[0]
+    return parse_columns([name], ("" if cell is None else str(cell).strip() for cell in cells))[0]

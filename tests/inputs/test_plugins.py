@@ -68,6 +68,12 @@ def test_cached_numba_functions_work_without_the_file_and_follow_the_source(tmp_
     assert [on_a_worker(source.format(k)).target() for k in (1, 2, 1)] == [1, 2, 1]
 
 
+@pytest.mark.parametrize("name", ["MINE.PY", "~no such user.py"])
+def test_a_file_may_have_an_unusual_name(tmp_path, name):
+    (tmp_path / name).write_text("f = 3\n")
+    assert load_plugin(Files(tmp_path), f"{name}:f").target == 3
+
+
 def test_two_loads_share_no_globals():
     plugin = on_a_worker("f = []\n")
     assert plugin.twin.target is not plugin.target

@@ -62,6 +62,7 @@ FORMS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in the data only": "y,age,bmi\n" + BODY.replace("\n", ",\n"),
     "title": "Results, 2024\n\n" + CLEAN,
+    "a year for a title": "2024\n\n" + CLEAN,
     "padded title": "Results,,\n,,\n" + CLEAN,
     "export details": "Source: survey\nRows,3\n" + CLEAN,
     "separator hint": "sep=;\n" + EUROPEAN,
@@ -103,6 +104,11 @@ def test_a_matrix_needs_no_names(text):
     assert matrix(text) == VALUES
 
 
+@pytest.mark.parametrize("title", ["My design\n\n", "My design,\n,\n"])
+def test_a_title_over_two_columns_is_not_the_name_of_one(title):
+    assert matrix(title + "1,0.5\n2,2.5\n") == [[1, 0.5], [2, 2.5]]
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -138,8 +144,8 @@ def test_a_vector_is_one_column(text, expected):
         ("oops,0\n1,2\n3,4\n", "row 1, column 1: 'oops' is not a number"),
         ("1.5x\n2\n3\n", "row 1, column 1: '1.5x' is not a number"),
         (CLEAN.replace("\n", "\nkg,years,-\n", 1), "rows 1 and 2 could be the header"),
-        (CLEAN + "1,2\n", "row 5 has 2 values"),
-        (CLEAN.replace("1200", "1,200"), "row 3 has 4 values"),
+        (CLEAN + "1,2\n", "row 5 has 2 cells"),
+        (CLEAN.replace("1200", "1,200"), "row 3 has 4 cells"),
         (CLEAN.replace("y,", ""), "names 2 columns"),
         (CLEAN.replace("age", ""), "column 2 has no name"),
         (CLEAN.replace("y,", ","), "column 1 has no name"),
@@ -149,10 +155,14 @@ def test_a_vector_is_one_column(text, expected):
         ("g,y\na,oops\nb,2\na,4\nb,6\n", "row 2, column y: 'oops' is not a number"),
         ("0,1.5\n1,0.5\n2,2.5\n3,0.25\n", "could be data or the names of the rows"),
         ("a;b\n1,5;3\n2.5;4\n", "different decimal marks"),
-        ("0\n1.5\n2.5\n", "could be data or the column numbers that pandas writes"),
-        ("0,1,2\n1,0,0\n0,0,1\n", "could be data or the column numbers that pandas writes"),
+        ("1,5\n2,05\n", "1,5 could be one number with a decimal comma, or two numbers"),
+        ("4\n2,5\n0\n", "2,5 could be one number with a decimal comma, or two numbers"),
+        ("?\n2\n3\n", "row 1, column 1: '.' is not a number"),
+        ("1,5\nNA,2\n3.5,4\n2,1\n", "row 2, column 1: the value is missing"),
+        ("a,b\n1.5,2,3\nNA,4,5\n2.5,6,7\n", "names 2 columns"),
+        (",b\n1.5,2\noops,4\n2.5,6\n", "column 1 has no name"),
         (with_row_names("id,y,age,bmi", "123"), "column id numbers the rows"),
-        (with_row_names(",y,age,bmi", ["a", "b", "Total"]), "row 4 is a summary"),
+        (with_row_names(",y,age,bmi", ["a", "b", "Total"]), "row 4 looks like a summary"),
         ('y,g\n1,a\n2,"b\n3,c\n4,d\n', "row 3: a quote is never closed"),
         ("y,age\n", "no rows of numbers"),
         (" \n", "is empty"),
@@ -161,6 +171,34 @@ def test_a_vector_is_one_column(text, expected):
 def test_what_is_wrong_or_ambiguous_is_named(text, message):
     with pytest.raises(InputError, match=message):
         matrix(text)
+
+
+@pytest.mark.parametrize(
+    ("first", "below"),
+    [
+        ("0", "1.5\n2.5\n"),
+        ("0", "0\n4\n"),
+        ("0,1", "0.5,1.0\n2.5,3.0\n"),
+        ("0,1,2", "1,0,0\n0,0,1\n"),
+        ("0,1,2", "1,0.5,3\n2,1,4.5\n"),
+        ("2019,2020,2021", "0.5,1.5,2.0\n"),
+    ],
+)
+def test_a_first_row_that_could_number_the_columns_is_refused_and_both_cures_work(first, below):
+    with pytest.raises(InputError, match="could be data, or a header that numbers the columns"):
+        matrix(f"{first}\n{below}")
+    names = ",".join(f"x{cell}" for cell in first.split(","))
+    expected = np.loadtxt(io.StringIO(f"{first}\n{below}"), delimiter=",", ndmin=2).tolist()
+    assert matrix(f"{names}\n{first}\n{below}") == expected
+    assert matrix(f"{names}\n{below}") == expected[1:]
+
+
+def test_the_last_of_many_numbers_can_show_what_the_mark_means():
+    body = "a;b\n" + "1.200;-999.999\n" * 20_000
+    assert matrix(body + "0,5;1") == [[1200, -999_999]] * 20_000 + [[0.5, 1]]
+    assert matrix(body + "0.125;1") == [[1.2, -999.999]] * 20_000 + [[0.125, 1]]
+    with pytest.raises(InputError, match="row 20002, column b: 'x' is not a number"):
+        matrix(body + "0,5;x")
 
 
 @pytest.mark.parametrize("rows", [6, 2 * HEAD])
@@ -184,27 +222,16 @@ def test_numbers_round_trip_to_the_bit(rows, style):
     assert matrix(pd.DataFrame(values).to_csv(**style)) == values.tolist()
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    st.lists(
-        st.sampled_from(
-            ["NA", "", "n/a", "nan", "inf", "x", "1_0", "0x1", "TRUE", '"1,5"', "1e3", " 2 ", '"a\nb"', "."]
-        ),
-        min_size=1,
-        max_size=3,
-    ),
-    st.integers(0, 2),
+@pytest.mark.parametrize(
+    "cell", ["nan", "-Inf", "1_0", "0x1", "TRUE", '"1,5"', '"7"', "1e3", "+.5", "2.", " 2 ", "1.200", '"1\n"', ""]
 )
-def test_a_long_table_reads_like_a_short_one(cells, position):
-    lines = [",".join(cell if j == position else plain for j, plain in enumerate(["1", "2.5", "a"])) for cell in cells]
-    short, long = (
-        read_table("x.csv", ("u,v,w\n" + "3,4.5,b\n" * count + "\n".join(lines)).encode()) for count in (9, HEAD)
-    )
-    shift = HEAD - 9
-    assert [row - shift for row in long.rows[shift:]] == list(short.rows)
-    for ours, theirs in zip(long.columns, short.columns, strict=True):
-        np.testing.assert_array_equal(ours.values[shift:], theirs.values)
-        assert {row - shift: word for row, word in ours.words.items() if row >= shift} == theirs.words
+def test_an_empty_row_that_turns_numpys_parser_away_changes_nothing(cell):
+    text = f"u,v\n3,4\n\n5,6\n7,{cell}\n8,9\n"
+    plain, padded = (read_table("x.csv", (text + end).encode()) for end in ("", ",\n"))
+    assert plain.rows == padded.rows
+    for ours, theirs in zip(plain.columns, padded.columns, strict=True):
+        np.testing.assert_array_equal(ours.values, theirs.values)
+        assert ours.words == theirs.words
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)

@@ -37,9 +37,7 @@ def read_matrix(name: str, content: bytes) -> NDArray[np.float64]:
     for column in table.columns:
         if column.is_identifier:
             raise InputError(f"{name}: column {column.name} numbers the rows. Delete it, or rename it if it is data.")
-        if len(missing := np.flatnonzero(np.isnan(table.numbers(column)))):
-            raise InputError(f"{table.place(column, missing[0])}: the value is missing or NaN. Fill it in.")
-    return np.column_stack([column.values for column in table.columns])
+    return np.column_stack([table.numbers(column, complete=True) for column in table.columns])
 
 
 def _read_array(name: str, content: bytes) -> Table:

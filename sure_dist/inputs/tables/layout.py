@@ -1,4 +1,4 @@
-"""Find the header, the row names and the data among the rows of a file."""
+"""Find the header and the start of the data among the first rows of a file."""
 
 import re
 from collections import Counter
@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-import numpy as np
-
 from sure_dist.errors import InputError
-from sure_dist.inputs.tables.cells import is_missing, is_number, parse_columns
-from sure_dist.inputs.tables.table import Column, Table
+from sure_dist.inputs.tables.cells import is_missing, is_number
 
 HEAD = 200
 """How many rows decide the layout."""
 
+_SAMPLE = 20  # So many cells tell whether a column holds numbers.
 _NO_NAME = re.compile(r"|Unnamed: \d+|\.\.\.\d+")  # The last two are what pandas and readr call an unnamed column.
-_TOTALS = frozenset(["total", "totals", "grand total", "sum", "average", "mean"])
+_SPOILT_NUMBER = re.compile(
+    r"""^[-+(]?\d | \d\.\d | \s-?\d+\.  # 1x, l2.5, about 3.
+    | ^[\W\d_]+$                        # no letter: ?, $5
+    | ^\#\w+.*[!?]$                     # a spreadsheet's #DIV/0!
+    """,
+    re.VERBOSE,
+)
 
 
 class Row(NamedTuple):
@@ -26,156 +30,124 @@ class Row(NamedTuple):
     cells: list[str]
     quoted: bool = False
 
+    @property
+    def filled(self) -> int:
+        """How many cells hold something."""
+        return len(self.cells) - self.cells.count("")
+
 
 class Layout(NamedTuple):
-    """The data start at ``rows[start]``. ``names`` is None without a header, and "" for an unnamed column."""
+    """The data start at ``rows[start]``. ``names`` has "" for an unnamed column, and 1, 2, ... without a header."""
 
     start: int
-    names: list[str] | None
-    width: int
+    names: list[str]
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
 
 
 def find_layout(source: str, head: Sequence[Row], named: bool, spelt: bool) -> Layout:
-    """``named`` says that a header is required, and ``spelt`` that 1 and 1.0 are as the author wrote them."""
-    if not any(map(_filled, head)):
+    """``named`` says that a header is required, and ``spelt`` that 1 and 1.0 are as the author wrote them.
+
+    The later half of ``head`` is taken for data, and shows the width and which columns hold numbers. The data start at
+    the first row like those. The header is the fullest row above it or else, where it can be told, that row itself.
+    """
+    if not any(row.filled for row in head):
         raise InputError(f"{source} is empty.")
     later = [row.cells for row in head[len(head) // 2 :]]
-    widths = Counter(len(row.cells) for row in head)
-    width = max(Counter(map(len, later)).items(), key=lambda pair: (pair[1], widths[pair[0]]))[0]
+    later_widths, all_widths = Counter(map(len, later)), Counter(len(row.cells) for row in head)
+    width = max(later_widths, key=lambda width: (later_widths[width], all_widths[width]))
     numeric = [j for j, cells in enumerate(zip_longest(*later, fillvalue="")) if _mostly_numbers(cells)]
-    first = next((at for at, row in enumerate(head) if _is_data(row.cells, numeric, width)), min(1, len(head)))
-    at = _header_above(source, head, first, numeric)
-    if at is None and first < len(head) and _is_header_of_numbers(source, head[first:], named, spelt):
-        at = first
-    elif at is not None and not named:
-        _refuse_data_as_header(source, head[at])
-    if at is None and named:
+    first = _first_row_of_data(head, numeric, width)
+
+    header = _header_above(source, head, first, numeric)
+    if header is not None and not named:
+        _refuse_data_as_header(source, head[header])
+        if width > 1 and _extent(head[header].cells) == 1 and _blank_row_between(head[header : header + 2]):
+            header = None  # A title over two columns, which is too full for _header_above to tell.
+    if header is None and first < len(head) and _is_header_of_numbers(source, head[first:], named, spelt):
+        header = first
+    if header is None and named:
         raise InputError(f"{source} has no header above row {head[first].number}. Add a row of column names.")
-    start = first if at is None else at + 1
+    start = first if header is None else header + 1
     if start == len(head):
         raise InputError(f"{source} has no rows of numbers below row {head[-1].number}.")
-    if at is None:
-        width, labels = min(width, max(_extent(row.cells) for row in head[start:])), [r.cells[0] for r in head[start:]]
-        if width > 1 and len(labels) > 3 and _are_row_names(labels):
-            raise InputError(
-                f"{source}: column 1 ({', '.join(labels[:3])[:60]}, ...) could be data or the names of the rows. "
-                "Delete it or, if it is data, add a row of column names."
-            )
-        return Layout(start, None, width)
-    names = ["" if _NO_NAME.fullmatch(cell) else " ".join(cell.split()) for cell in head[at].cells]
-    if len(names) == width - 1 and any(row.cells[-1] for row in head[start:]):
-        _require_row_names(source, head[at], head[start:])
-        names.insert(0, "")
-    return Layout(start, names, _extent(names))
-
-
-def table_from_rows(source: str, rows: Sequence[Row], layout: Layout, points_group: bool = False) -> Table:
-    rows = rows[layout.start :]
-    for number, cells, _ in rows:
-        if len(cells) < layout.width or any(cells[layout.width :]):
-            raise InputError(
-                f"{source}, row {number} has {len(cells)} values ({', '.join(cells)[:60]!r}) for {layout.width} "
-                "columns. Name every column, quote text that holds the separator, and delete notes below the table."
-            )
-    columns = list(zip(*(row.cells for row in rows), strict=False))[: layout.width]
-    parsed = parse_columns(column_names(layout), columns, points_group)
-    return finish(source, parsed, [row.number for row in rows], layout)
-
-
-def column_names(layout: Layout) -> list[str]:
-    return [str(j + 1) for j in range(layout.width)] if layout.names is None else layout.names[: layout.width]
-
-
-def finish(source: str, columns: list[Column], numbers: Sequence[int], layout: Layout) -> Table:
-    """The table without its row names and its empty unnamed columns."""
-    for column in columns:
-        last = column.words.get(len(numbers) - 1, "")
-        if last.lower().rstrip(":") in _TOTALS and list(column.words.values()).count(last) == 1:
-            raise InputError(f"{source}, row {numbers[-1]} is a summary ({last!r}), not an observation. Delete it.")
-    if layout.names is None:
-        return Table(source, columns, numbers)
-    used = [(j, column) for j, column in enumerate(columns) if column.name or not column.missing.all()]
-    while len(used) > 1 and not used[0][1].name and _could_label_rows(used[0][1]):
-        del used[0]
-    for j, column in used:
-        if not column.name:
-            raise InputError(f"{source}: column {j + 1} has no name. Name it in the header, or delete it.")
-    if not used:
-        raise InputError(f"{source} holds no values.")
-    return Table(source, [column for _, column in used], numbers)
-
-
-def _could_label_rows(column: Column) -> bool:
-    values = column.values[~np.isnan(column.values)]
-    return bool(column.words) or bool((values == np.round(values)).all())
+    if header is None:
+        return Layout(start, _numbered_columns(source, head[start:], width))
+    return Layout(start, _named_columns(source, head[header], head[start:], width))
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells[-20:] if not is_missing(cell)]
+    present = [cell for cell in cells[-_SAMPLE:] if not is_missing(cell)]
     return 2 * sum(map(is_number, present)) >= len(present) > 0
 
 
-def _is_data(cells: list[str], numeric: list[int], width: int) -> bool:
-    """Whether numbers outweigh words where the numbers belong. A short row counts only if it opens with one."""
-    filled = [cells[j] for j in numeric if j < len(cells) and cells[j]]
-    if len(cells) < width and not is_number(cells[0]):
+def _first_row_of_data(head: Sequence[Row], numeric: list[int], width: int) -> int:
+    """Its position in ``head``. With no numbers anywhere, the second row."""
+    # One cell above a row of names is a title, even if it is a number such as a year.
+    titled = len(head) > 1 and head[0].filled == 1 < head[1].filled and not _is_data(head[1], numeric, width)
+    return next((at for at in range(int(titled), len(head)) if _is_data(head[at], numeric, width)), 1)
+
+
+def _is_data(row: Row, numeric: list[int], width: int) -> bool:
+    """Whether numbers outweigh words in the ``numeric`` columns. A short row counts only if it opens with a number."""
+    filled = [row.cells[j] for j in numeric if j < len(row.cells) and row.cells[j]]
+    if len(row.cells) < width and not is_number(row.cells[0]):
         return False
     return 2 * sum(is_number(cell) or is_missing(cell) for cell in filled) > len(filled)
 
 
-def _extent(cells: list[str]) -> int:
-    """The length without the empty cells at the end."""
-    return max((j + 1 for j, cell in enumerate(cells) if cell), default=1)
-
-
-def _filled(row: Row) -> int:
-    return sum(map(bool, row.cells))
-
-
 def _header_above(source: str, head: Sequence[Row], first: int, numeric: list[int]) -> int | None:
-    """The fullest row above the data, unless it is so bare that it is a title."""
-    most = max(map(_filled, head[:first]), default=0)
-    if not most or (first < len(head) and 2 * most < _filled(head[first])):
+    """The last of the fullest rows above the data, unless it is so bare that it is a title."""
+    most = max((row.filled for row in head[:first]), default=0)
+    if not most or (first < len(head) and 2 * most < head[first].filled):
         return None
-    *earlier, at = (at for at in range(first) if _filled(head[at]) == most)
-    if earlier and head[at].number - head[earlier[-1]].number == sum(any(row.cells) for row in head[earlier[-1] : at]):
-        names, below = head[earlier[-1]], head[at]
-        pairs = (pair for j, pair in enumerate(zip(names.cells, below.cells, strict=False)) if j in numeric)
-        name, word = next(
-            (pair for pair in pairs if pair[1] and not is_number(pair[1])), (names.cells[0], below.cells[0])
-        )
+    *rivals, at = (at for at in range(first) if head[at].filled == most)
+    if rivals and not _blank_row_between(head[rivals[-1] : at + 1]):
+        upper, lower = head[rivals[-1]], head[at]
+        shared = [j for j in numeric if j < min(len(upper.cells), len(lower.cells))]
+        j = next((j for j in shared if lower.cells[j] and not is_number(lower.cells[j])), 0)
         raise InputError(
-            f"{source}, row {below.number}, column {name[:60]}: {word[:60]!r} is not a number, so either of rows "
-            f"{names.number} and {below.number} could be the header. Keep one row of names, with only data below it."
+            f"{source}, row {lower.number}, column {upper.cells[j][:60]}: {lower.cells[j][:60]!r} is not a number, so "
+            f"either of rows {upper.number} and {lower.number} could be the header. Keep one row of names, with only "
+            "data below it, and leave an empty row below any title."
         )
     return at
 
 
-def _counts_from_zero(cells: Sequence[str]) -> bool:
-    return list(cells) == [str(j) for j in range(len(cells))]
+def _blank_row_between(rows: Sequence[Row]) -> bool:
+    return rows[-1].number - rows[0].number >= sum(row.filled > 0 for row in rows)
 
 
 def _is_header_of_numbers(source: str, rows: Sequence[Row], named: bool, spelt: bool) -> bool:
     """Whether the first row, though mostly numbers, names the columns: years, or the 0, 1, 2 that pandas writes."""
     cells, below = rows[0].cells, [row.cells for row in rows[1:]]
-    numbers = [cell for cell in cells if is_number(cell)]
     if not below:
         return False
+    from_pandas = _counts_from(0, [cell for cell in cells if is_number(cell)])
     labels = [row[0] for row in below]
-    if not cells[0] and all(cells[1:]) and all(labels) and (_counts_from_zero(numbers) or _are_row_names(labels)):
+    if not cells[0] and all(cells[1:]) and all(labels) and (from_pandas or _are_row_names(labels)):
         return True
     if any(not is_number(cell) and not is_missing(cell) for cell in cells):
-        return named or _counts_from_zero(numbers)
-    if not _counts_from_zero(cells):
+        return named or from_pandas
+    if not (_is_numeral(cells[0]) and _counts_from(int(cells[0]), cells)):
         return False
-    whole = [[cell.lstrip("-").isdigit() for cell in column if cell] for column in zip(*below, strict=False)]
-    if named or (len(cells) > 2 and not all(map(all, whole))):
+
+    # For each column below, whether its cells are written as whole numbers: all are, none is, or there are both.
+    whole = [{_is_numeral(cell.lstrip("-")) for cell in column if cell} for column in zip(*below, strict=False)]
+    mixed = spelt and {True, False} in whole  # pandas writes 1.0 beside 0.5, unless it is given a format.
+    if not from_pandas:
+        if named or len(cells) <= 2 or any(True in column for column in whole):
+            return False
+    elif named or (len(cells) > 2 and not mixed and any(False in column for column in whole)):
         return True
-    if spelt and any(any(column) and not all(column) for column in whole):
-        return False  # pandas would not write both 1 and 0.5 in one column.
+    elif mixed and len(cells) <= 2:
+        return False
     raise InputError(
-        f"{source}, row {rows[0].number} ({', '.join(cells[:5])}) could be data or the column numbers that pandas "
-        "writes. Put column names in its place, or above it if it is data."
+        f"{source}, row {rows[0].number} ({', '.join(cells[:5])}) could be data, or a header that numbers the columns, "
+        "as pandas writes one. If it is data, add a row of column names above it. If it is a header, replace it by "
+        "names that start with a letter."
     )
 
 
@@ -183,8 +155,8 @@ def _refuse_data_as_header(source: str, header: Row) -> None:
     """Where a header is optional, a first row with a slip of the keyboard must not pass for one."""
     numbers = [cell for cell in header.cells if is_number(cell)]
     words = [(j, cell) for j, cell in enumerate(header.cells) if cell and not is_number(cell)]
-    slips = [(j, word) for j, word in words if re.search(r"^[-+(]?\d|\d\.\d|\s-?\d+\.|^#\w+.*[!?]$", word)]
-    if words and (len(numbers) == 1 or not _counts_from_zero(numbers) or len(slips) == len(words)):
+    slips = [(j, word) for j, word in words if _SPOILT_NUMBER.search(word)]
+    if words and (len(numbers) == 1 or not _counts_from(0, numbers) or len(slips) == len(words)):
         j, word = (slips or words)[0]
         raise InputError(
             f"{source}, row {header.number}, column {j + 1}: {word[:60]!r} is not a number. "
@@ -192,19 +164,49 @@ def _refuse_data_as_header(source: str, header: Row) -> None:
         )
 
 
-def _are_row_names(labels: Sequence[str]) -> bool:
-    """Distinct words, or whole numbers that count up from 0 or 1."""
-    if all(label.isdecimal() for label in labels):
-        return labels[0] in "01" and [int(label) - int(labels[0]) for label in labels] == list(range(len(labels)))
-    return len(set(labels)) == len(labels) and not all(map(is_number, labels))
-
-
-def _require_row_names(source: str, header: Row, rows: Sequence[Row]) -> None:
-    """R's write.table leaves the row names out of the header; anything else with a name too few is a mistake."""
-    labels = [row.cells[0] for row in rows]
-    if not (_are_row_names(labels) or all(row.quoted and row.cells[0].isdecimal() for row in rows)):
+def _numbered_columns(source: str, rows: Sequence[Row], width: int) -> list[str]:
+    """The names 1, 2, ... for a table without a header."""
+    width, labels = min(width, max(_extent(row.cells) for row in rows)), [row.cells[0] for row in rows]
+    if width > 1 and len(labels) > 3 and _are_row_names(labels):
         raise InputError(
-            f"{source}, row {header.number} names {len(header.cells)} columns, but the rows below have one value more. "
-            "Name every column (or start the header with a separator, if the first column holds row names), and "
-            "separate the columns by semicolons if the numbers hold commas."
+            f"{source}: column 1 ({', '.join(labels[:3])[:60]}, ...) could be data or the names of the rows. "
+            "Delete it or, if it is data, add a row of column names."
         )
+    return [str(j + 1) for j in range(width)]
+
+
+def _named_columns(source: str, header: Row, rows: Sequence[Row], width: int) -> list[str]:
+    """R's write.table leaves the row names out of the header; anything else with a name too few is a mistake."""
+    names = ["" if _NO_NAME.fullmatch(cell) else " ".join(cell.split()) for cell in header.cells]
+    if len(names) == width - 1 and any(row.cells[-1] for row in rows):
+        labels = [row.cells[0] for row in rows]
+        if not (_are_row_names(labels) or all(row.quoted and _is_numeral(row.cells[0]) for row in rows)):
+            raise InputError(
+                f"{source}, row {header.number} names {len(names)} columns, but the rows below have one value more. "
+                "Name every column (or start the header with a separator, if the first column holds row names), and "
+                "separate the columns by semicolons if the numbers hold commas. Below a title, leave an empty row."
+            )
+        names.insert(0, "")
+    return names[: _extent(names)]
+
+
+def _are_row_names(labels: Sequence[str]) -> bool:
+    """Whole numbers that count up from 0 or 1, or distinct labels of which most are words."""
+    if all(map(_is_numeral, labels)):
+        return _counts_from(0, labels) or _counts_from(1, labels)
+    words = sum(not is_number(label) and not is_missing(label) for label in labels)
+    return len(set(labels)) == len(labels) and 2 * words > len(labels)
+
+
+def _is_numeral(cell: str) -> bool:
+    """Whether it is only digits, and few enough of them to number something."""
+    return cell.isdecimal() and len(cell) < 20
+
+
+def _counts_from(start: int, cells: Sequence[str]) -> bool:
+    return all(_is_numeral(cell) and int(cell) == number for number, cell in enumerate(cells, start))
+
+
+def _extent(cells: list[str]) -> int:
+    """The length without the empty cells at the end."""
+    return max((j + 1 for j, cell in enumerate(cells) if cell), default=1)

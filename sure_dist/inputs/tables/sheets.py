@@ -5,8 +5,9 @@ from typing import Any
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import choose
+from sure_dist.inputs.tables.body import table_from_rows
 from sure_dist.inputs.tables.cells import is_number
-from sure_dist.inputs.tables.layout import HEAD, Row, find_layout, table_from_rows
+from sure_dist.inputs.tables.layout import HEAD, Row, find_layout
 from sure_dist.inputs.tables.table import Table
 
 
@@ -38,8 +39,8 @@ def read_sheet(source: str, content: bytes, named: bool, sheet: str | None) -> T
 
 def _rows(grid: list[list[Any]]) -> list[Row]:
     """The rows that hold something, without the empty margin on the left."""
-    rows = [Row(number, [_text(value) for value in values]) for number, values in enumerate(grid, 1)]
-    rows = [row for row in rows if any(row.cells)]
+    used = ((number, values) for number, values in enumerate(grid, 1) if values.count("") < len(values))
+    rows = [row for number, values in used if (row := Row(number, list(map(_text, values)))).filled]
     margin = min((next(j for j, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     return [Row(row.number, row.cells[margin:]) for row in rows]
 

@@ -81,13 +81,17 @@ class Table:
     def place(self, column: Column, row: int | np.integer) -> str:
         return f"{self.source}, row {self.rows[int(row)]}, column {column.name}"
 
-    def numbers(self, column: Column) -> NDArray[np.float64]:
-        """The values of a column that must be numeric: finite, or NaN where missing."""
+    def numbers(self, column: Column, complete: bool = False) -> NDArray[np.float64]:
+        """The values of a column that must be numeric: finite or, unless it must be ``complete``, NaN where missing."""
         if column.doubt is not None:
             raise InputError(f"{self.place(column, column.doubt[0])}: {column.doubt[1]}")
-        for row, word in column.words.items():
-            cure = "This column must hold numbers" if column.is_text else "Correct it, or write NA if it is missing"
+        if column.words:
+            row, word = next(iter(column.words.items()))
+            cure = "Correct it" if complete else "Correct it, or write NA if it is missing"
+            cure = "This column must hold numbers" if column.is_text else cure
             raise InputError(f"{self.place(column, row)}: {word[:60]!r} is not a number. {cure}.")
         if len(infinite := np.flatnonzero(np.isinf(column.values))):
             raise InputError(f"{self.place(column, infinite[0])}: the value is infinite. Correct or remove it.")
+        if complete and len(missing := np.flatnonzero(column.missing)):
+            raise InputError(f"{self.place(column, missing[0])}: the value is missing or NaN. Fill it in.")
         return column.values
