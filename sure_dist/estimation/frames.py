@@ -18,7 +18,7 @@ def gather(
     y: Any, x: Any, se: Any, response: str | None, predictors: Sequence[str] | None, ignore: Sequence[str]
 ) -> tuple[Table, Roles]:
     """One table from the arguments of ``estimate``, and the part that each of its columns plays."""
-    if isinstance(y, str) and _is_table(x) and response is None:
+    if isinstance(y, str) and _is_table(x) and response is None:  # estimate("y", family, frame)
         y, x, response = x, None, y
     if _is_table(y):
         if x is not None and len(y.columns) > 1:
@@ -60,9 +60,10 @@ def _vector(value: Any, name: str, others: list[Column]) -> Column:
         raise InputError(f"{name} must be one vector, but it has {len(columns)} columns.")
     (column,) = columns
     taken = {other.name for other in others}
-    if column.name in taken and getattr(value, "name", None) is not None:
-        raise InputError(f"{column.name} is passed both as {name} and among the other columns. Drop it from those.")
-    name = name if getattr(value, "name", None) is None else column.name
+    if (own_name := getattr(value, "name", None)) is not None:
+        if str(own_name) in taken:
+            raise InputError(f"{own_name} is passed both as {name} and among the other columns. Drop it from those.")
+        name = str(own_name)
     while name in taken:
         name += "_"
     return replace(column, name=name)
@@ -76,11 +77,13 @@ def _columns(value: Any, name: str) -> list[Column]:
             return [_series(f"{name}1" if value.name is None else str(value.name), value)]
         return [_series(str(label), series) for label, series in value.items()]
     try:
-        array = np.ma.asarray(value)
+        array = np.ma.array(np.asarray(value), mask=np.ma.getmask(value))
     except ValueError:
         raise InputError(f"The rows of {name} differ in length.") from None
     if array.ndim not in (1, 2) or not array.size:
-        raise InputError(f"{name} must be a vector, a matrix or a pandas DataFrame, but its shape is {array.shape}.")
+        found = f"an array of shape {array.shape}" if array.ndim else type(value).__name__
+        expected = "a vector, a dense matrix or a pandas DataFrame" if name != "se" else "a vector or a column's name"
+        raise InputError(f"{name} must be {expected}, not {found}.")
     columns = array.reshape(len(array), -1).T
     if array.dtype.kind in "biuf":
         return [Column(f"{name}{j}", cells) for j, cells in enumerate(np.ma.filled(columns.astype(float), np.nan), 1)]

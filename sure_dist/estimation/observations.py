@@ -11,11 +11,14 @@ import numpy as np
 from sure_dist.errors import InputError
 from sure_dist.families.limits import MAX_DESIGN_VALUES
 from sure_dist.inputs.tables import Column, Table
-from sure_dist.numerics.arrays import Array, Flags
+from sure_dist.numerics.arrays import Array, Flags, Integers
 
 LARGEST = 1e100  # Squares of values up to this, and down to its inverse, stay finite.
 
-_MEASUREMENT = re.compile(r"[-+(<>~]?[$€£¥]? ?[-+]?\d[\d., ]*(\)|-|[^\d]{1,8})?|\d+[-/.:]\d+[-/.:]\d+.*")
+_MEASUREMENT = re.compile(
+    r"[-+(<>~]?[$€£¥]? ?[-+]?\d[\d., ]*\D{0,8}"  # 5%, <0.1, $1,200, (3), 70 kg
+    r"|(\d+ days )?\d+[-/.:]\d+[-/.:]\d+.*"  # A date, a time, or pandas' duration.
+)
 _CURE = "Leave it out with --ignore (ignore= in Python), or name it among the predictors to use it as it is."
 
 
@@ -44,6 +47,11 @@ class Observations:
     missing: dict[str, int]
     notes: list[str]
 
+    @property
+    def row_numbers(self) -> Integers:
+        """Which of the table's rows each value of ``y`` came from, counted from 1."""
+        return np.flatnonzero(self.complete) + 1
+
 
 def observations(table: Table, roles: Roles, every_column: bool, intercept: bool) -> Observations:
     """``every_column`` says that the family takes all other columns as predictors unless some are named."""
@@ -67,6 +75,7 @@ def observations(table: Table, roles: Roles, every_column: bool, intercept: bool
         raise InputError(f"None of the {len(complete)} rows is complete ({counts}). Fill or leave out those columns.")
     y = response.values[complete]
     x, names, terms = _design(predictors, complete, intercept)
+    _refuse_repeats(names, "With its dummies, the design")
     if predictors and x is None:
         raise InputError(f"No predictor varies ({', '.join(terms)}), so there is nothing to tune.")
     notes = [note for column in predictors for note in _notes(column, [names[j] for j in terms[column.name]])]
@@ -93,18 +102,22 @@ def _predictors(table: Table, roles: Roles, measured: list[Column], every_column
             raise InputError("The list of predictors is empty. Name some, or leave the option out.")
         return columns
     columns = [column for column in table.columns if id(column) not in taken and (every_column or roles.x_given)]
-    for name, count in Counter(column.name for column in columns).items():
-        if count > 1:
-            table.column(name, "predictor")
+    _refuse_repeats([column.name for column in columns], table.source)
     for column in columns:
         _refuse_doubtful(table, column, measured[0], roles.x_given)
     return columns
 
 
-def _refuse_doubtful(table: Table, column: Column, response: Column, chosen: bool) -> None:
-    """A column that was not asked for by name must look like a predictor."""
+def _refuse_repeats(names: list[str], source: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{source} has {count} columns named {name}. Give each its own name.")
+
+
+def _refuse_doubtful(table: Table, column: Column, response: Column, in_x: bool) -> None:
+    """A column that was not asked for by name must look like a predictor. One ``in_x`` may count, as time does."""
     levels, label = set(column.words.values()), f"{table.source}: column {column.name}"
-    if column.is_identifier or (not chosen and column.counts_from in (0, 1)):
+    if column.is_identifier or (not in_x and column.counts_from in (0, 1)):
         raise InputError(f"{label} looks like an identifier or a row number. {_CURE}")
     if np.array_equal(column.values, response.values, equal_nan=True):
         raise InputError(f"{label} is a copy of the response. {_CURE}")
@@ -132,7 +145,10 @@ def _likeness(level: str) -> str:
 def _design(
     predictors: list[Column], complete: Flags, intercept: bool
 ) -> tuple[Array | None, list[str], dict[str, list[int]]]:
-    """Text becomes a dummy for each level but the first. With no intercept, the first such column keeps all."""
+    """Text becomes a dummy for each level but the first. With no intercept, the first such column keeps all.
+
+    Returns the fields ``x``, ``names`` and ``terms`` of ``Observations``. A column that adds nothing is left out.
+    """
     rows = np.flatnonzero(complete)
     columns: list[Array] = []
     names: list[str] = []
@@ -153,7 +169,7 @@ def _design(
                 columns.append((codes == levels[level]) * 1.0)
                 names.append(f"{column.name}={level}")
             has_baseline = True
-        elif (values := column.values[rows]).any() and (np.ptp(values) or not intercept):
+        elif (values := column.values[rows]).any() and (np.ptp(values) > 0 or not intercept):
             if np.abs(values).max() < 1 / LARGEST:
                 raise InputError(f"The values of {column.name} are all below {1 / LARGEST:g}. Change its units.")
             columns.append(values)
@@ -173,4 +189,5 @@ def _notes(column: Column, names: list[str]) -> Iterator[str]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(name[:60] for name in names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+    shown = ", ".join(name[:60] for name in names[:8])
+    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8} more"

@@ -1,23 +1,21 @@
 """``estimate``: check the request, tune the family, and correct its apparent error."""
 
-import math
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from sure_dist.errors import InputError
-from sure_dist.estimation.correction import choose_method, correct
+from sure_dist.estimation.correction import Method
 from sure_dist.estimation.frames import gather
 from sure_dist.estimation.observations import LARGEST, observations
-from sure_dist.estimation.recipe import Recipe, check_number, is_list
+from sure_dist.estimation.recipe import Recipe, is_list, real_number
 from sure_dist.estimation.regression import Regression
 from sure_dist.estimation.result import Estimate
 from sure_dist.families.base import Family
-from sure_dist.families.limits import MAX_DRAWS, MAX_SIGNAL_TO_NOISE
+from sure_dist.families.limits import MAX_SIGNAL_TO_NOISE
 
-_FEW_DEGREES = 20
+_FEW_DEGREES = 20  # An estimate of σ from fewer degrees of freedom gets a caution.
 
 
 def estimate(
@@ -46,18 +44,17 @@ def estimate(
 
     The noise has standard deviation ``sigma``, or ``se`` for each row; with neither, it comes from least squares on all
     predictors. A design gets an unpenalised ``intercept``, and ridge ``standardize``s it unless told not to.
-    ``penalty``, ``size`` and ``models`` (lists of predictors, by name or counted from 1) are the family's options.
+    ``penalty``, ``size`` and ``models`` are the family's options. A model lists predictors, by name or counted from 1,
+    or where there are none, rows.
 
     ``method`` is ``stein``, ``bootstrap`` or ``perturbation``; ``auto`` takes Stein's formula where it is unbiased and
     the parametric bootstrap elsewhere, with ``draws`` draws from ``seed`` (Tibshirani and Rosset, section 6).
     """
     recipe = Recipe.named(family)
     name, kind = recipe.name, recipe.kind
-    method = choose_method(method, kind, name)
-    check_number("draws", draws, Integral, 2, MAX_DRAWS)
-    check_number("seed", seed, Integral, 0, math.inf)
+    correction = Method.chosen(method, draws, seed, recipe)
     if sigma is not None:
-        check_number("sigma", sigma, Real, 1 / LARGEST, LARGEST)
+        sigma = real_number("sigma", sigma, 1 / LARGEST, LARGEST)
         if se is not None:
             raise InputError("Give sigma or se, not both.")
 
@@ -76,24 +73,18 @@ def estimate(
     if not np.abs(regression.y).max() <= MAX_SIGNAL_TO_NOISE * sigma:
         raise InputError(f"The noise is lost in rounding: {data.response} is over {MAX_SIGNAL_TO_NOISE:g} times it.")
     tuned = recipe.build(regression, sigma, penalty=penalty, size=size, models=models)
-    return _tune(tuned, name, regression, sigma_source, method, int(draws), int(seed), notes)
+    return _tune(tuned, name, regression, sigma_source, correction, notes)
 
 
 def _tune(
-    family: Family,
-    name: str,
-    regression: Regression,
-    sigma_source: str,
-    method: str,
-    draws: int,
-    seed: int,
-    notes: list[str],
+    family: Family, name: str, regression: Regression, sigma_source: str, method: Method, notes: list[str]
 ) -> Estimate:
+    """Tune and correct in the family's coordinates, where the noise has variance 1, and report in the user's."""
     data, sigma, basis = regression.data, family.problem.sigma, family.basis
     whitened = regression.y / sigma
     y = (whitened if basis is None else whitened @ basis)[None]
     fit = family.tune(y)
-    edf, mc_se = correct(family, y, fit, method, draws, seed)
+    edf, mc_se = method.correct(family, y, fit)
     if shortfall := family.df_shortfall:
         notes.append(
             f"The df of {name} is about {abs(shortfall):.3g} too {'low' if shortfall > 0 else 'high'} at a fixed s, "
@@ -112,12 +103,12 @@ def _tune(
         constant, slopes = regression.coefficients(sigma * inside, kept, least_norm=name == "ridge")
         coefficients = dict(zip(data.names, slopes.tolist(), strict=True))
     if kept is not None:
-        labels = np.flatnonzero(data.complete) + 1 if data.x is None else np.array(data.names)
+        labels = data.row_numbers if data.x is None else np.array(data.names)
         selected = labels[kept].tolist()
     if dropped := int((~data.complete).sum()):
         counts = ", ".join(f"{column} {count}" for column, count in data.missing.items())
         notes.insert(0, f"Dropped {dropped} of {len(fitted)} rows for missing values ({counts}).")
-    if method != "stein":
+    if method.draws:
         notes.append("The Monte Carlo error of edf leaves out the bootstrap's bias, which is often larger.")
     return Estimate(
         family=name,
@@ -132,9 +123,9 @@ def _tune(
         train_error=train_error,
         df_naive=df_naive,
         sure_min=sure_min,
-        method=method,
-        draws=0 if method == "stein" else draws,
-        seed=seed,
+        method=method.name,
+        draws=method.draws,
+        seed=method.seed,
         edf=edf,
         edf_mc_se=mc_se,
         excess_optimism=2 * sigma**2 * edf,
@@ -148,10 +139,11 @@ def _tune(
 
 
 def _noise_level(sigma: float | None, full_model: Regression, notes: list[str]) -> tuple[float, str]:
+    """σ, and where it came from."""
     if full_model.data.se is not None:
         return 1.0, "se"
     if sigma is not None:
-        return float(sigma), "given"
+        return sigma, "given"
     sigma, degrees = full_model.estimate_sigma()
     if degrees < _FEW_DEGREES:
         notes.append(f"σ rests on only {degrees} degrees of freedom, and the correction treats it as known.")
@@ -159,6 +151,7 @@ def _noise_level(sigma: float | None, full_model: Regression, notes: list[str]) 
 
 
 def _names(names: Any) -> list[str] | None:
+    """One name or several, as a list of text."""
     if names is None:
         return None
     return [str(name) for name in names] if is_list(names) else [str(names)]

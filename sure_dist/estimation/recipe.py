@@ -49,7 +49,8 @@ class Recipe:
     def notes(self, regression: Regression) -> list[str]:
         """What the user might not expect of this family on these data."""
         if regression.design is None:
-            return [f"There are no predictors, so {self.name} works on the rows in order."] * self.takes_every_column
+            note = f"There are no predictors, so {self.name} works on the rows in order."
+            return [note] if self.takes_every_column else []
         if self.plugin is not None:
             return [f"{self.plugin.name} gets the predictors as x. No intercept is added for your own family."]
         if self.name == "nearest_neighbors" and regression.design.p > 1 and not regression.standardize:
@@ -57,6 +58,7 @@ class Recipe:
         return []
 
     def build(self, regression: Regression, sigma: float, **options: Any) -> Family:
+        """The family on these data. ``options`` are penalty, size and models, each None unless the user gave it."""
         sigmas = None if regression.intercept else regression.data.se
         problem = Problem(regression.size, sigma, sigmas, regression.design)
         options = _options(self.name, self.kind, regression.data, **options)
@@ -80,33 +82,50 @@ def _options(name: str, kind: type[Family], data: Observations, penalty: Any, si
         if option not in kind.options:
             raise InputError(f"{name} takes no {option}. Leave it out.")
     if penalty is not None:
-        check_number("penalty", penalty, Real, 0, LARGEST)
-        options["penalty"] = float(penalty)
+        options["penalty"] = real_number("penalty", penalty, 0, LARGEST)
     if size is not None:
-        check_number("size", size, Integral, 0, math.inf)
-        options["size"] = int(size)
+        options["size"] = whole_number("size", size, 0)
     if "models" in kind.options:
         if not (is_list(models) and (models := list(models)) and all(map(is_list, models))):
             raise InputError('subsets needs a list of models: --model A,B --model A, or models=[["A", "B"], ["A"]].')
-        options["models"] = [sorted({j for term in model for j in _positions(term, data)}) for model in models]
+        options["models"] = (_rows_in if data.x is None else _columns_in)(models, data)
     return options
 
 
-def _positions(term: str | int, data: Observations) -> list[int]:
-    """The columns of the design, counted from 1, that a predictor became."""
-    terms = data.terms or {str(row + 1): [row] for row in range(len(data.y))}
-    if str(term) not in terms and str(term).isdecimal() and 1 <= int(term) <= len(terms):
-        term = list(terms)[int(term) - 1]
-    return [j + 1 for j in terms[choose(str(term), terms, "predictor")]]
+def _columns_in(models: list[Iterable[str | int]], data: Observations) -> list[list[int]]:
+    """For each model, the columns of the design, counted from 1, that its predictors became."""
+    by_position = {str(position): columns for position, columns in enumerate(data.terms.values(), 1)}
+    known = by_position | data.terms
+
+    def columns(term: str) -> list[int]:
+        return known[term if term in known else choose(term, data.terms, "predictor")]
+
+    return [sorted({j + 1 for term in model for j in columns(str(term))}) for model in models]
+
+
+def _rows_in(models: list[Iterable[str | int]], data: Observations) -> list[list[int]]:
+    """For each model, the positions of its rows among the complete ones, counted from 1."""
+    positions = {row: position for position, row in enumerate(data.row_numbers.tolist(), 1)}
+
+    def row(term: str | int) -> int:
+        number = int(term) if isinstance(term, str) and term.isdecimal() else term
+        return whole_number("With no predictors, each entry of a model is a row, and", number, 1, len(data.complete))
+
+    return [sorted({positions[number] for number in map(row, model) if number in positions}) for model in models]
 
 
 def is_list(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def check_number(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    number: Any = value if isinstance(value, kind) and not isinstance(value, bool) else math.nan
-    if not low <= number <= high:
-        wanted = "a whole number" if kind is Integral else "a number"
-        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise InputError(f"{name} must be {wanted} {span}, not {value!r:.60}.")
+def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and low <= int(value) <= high:
+        return int(value)
+    span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+    raise InputError(f"{name} must be a whole number {span}, not {value!r:.60}.")
+
+
+def real_number(name: str, value: Any, low: float, high: float) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and low <= float(value) <= high:
+        return float(value)
+    raise InputError(f"{name} must be one number from {low:g} to {high:g}, not {value!r:.60}.")

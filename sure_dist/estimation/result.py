@@ -1,6 +1,7 @@
 """What ``estimate`` returns, as an object, as JSON and as text."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from sure_dist.numerics.strict_json import json_number
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHOWN = 40
+_SHOWN = 40  # Predictors or rows that the text lists.
 _METHODS = {"stein": "Stein's formula", "bootstrap": "parametric bootstrap", "perturbation": "perturbation bootstrap"}
 
 
@@ -70,8 +71,8 @@ class Estimate:
             raise KeyError(key)
         return getattr(self, key)
 
-    def __contains__(self, key: object) -> bool:
-        return key in self.keys()
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
 
     def keys(self) -> list[str]:
         return [entry.name for entry in fields(self) if entry.repr]

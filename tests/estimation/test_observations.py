@@ -66,6 +66,23 @@ def test_a_column_may_be_named_by_a_number_and_models_may_be_an_array():
     assert fit(FRAME, "subsets", models=np.array([[1, 2]])).selected == ["a", "b"]
 
 
+def test_without_predictors_a_model_lists_rows_of_the_data_whichever_are_dropped():
+    result = estimate([np.nan, 0, 9, 0], "subsets", sigma=1, models=[[1, "3"]], draws=10)
+    assert result.selected == [3]
+    np.testing.assert_array_equal(result.fitted, [np.nan, 0, 9, 0])
+
+
+def test_a_masked_value_is_missing():
+    y = np.ma.masked_greater([1.5, 99, -2], 50)
+    assert estimate(y, "shrinkage", sigma=np.float32(1)).missing == {"y": 1}
+
+
+def test_the_result_reads_like_a_dict():
+    result = fit(FRAME)
+    assert list(result) == list(dict(result))
+    assert ("edf" in result, "_tuned" in result) == (True, False)
+
+
 def test_levels_that_look_the_same_are_one_and_a_lone_one_is_noted():
     result = fit(FRAME[["y"]].assign(g=["caf\u00e9 noir", "cafe\u0301  noir", "tea"] * 9 + ["tea", "tea", "tae"]))
     assert list(result.coefficients) == ["g=tae", "g=tea"]
@@ -94,6 +111,7 @@ def test_constant_and_collinear_columns_add_no_degrees_of_freedom():
         ([f"P{j}" for j in range(30)], "looks like an identifier"),
         (["5%", "10%", "15%"] * 10, "numbers with units"),
         (pd.to_datetime(["2020-01-01", "2020-02-01"] * 15), "dates"),
+        (pd.to_timedelta([1, 2] * 15, unit="D"), "dates"),
         (["male", "Male", "female"] * 10, "both 'Male' and 'male'"),
         (["no", "no.", "yes"] * 10, "both 'no' and 'no.'"),
         (FRAME["y"], "a copy of the response"),
@@ -124,12 +142,16 @@ def test_a_doubtful_column_is_used_only_by_name(values, message):
         (FRAME, {"family": "subsets", "models": 2}, "needs a list of models"),
         (FRAME.assign(c=np.nan), {}, "c lacks 30"),
         (FRAME.set_axis(["y", "a", "a"], axis=1), {}, "2 columns named a"),
+        (FRAME.assign(g=["u", "v"] * 15, **{"g=v": FRAME["a"] ** 2}), {}, "2 columns named g=v"),
+        (FRAME, {"sigma": np.float32("inf")}, "sigma must be one number"),
+        (FRAME, {"se": 2.0}, "se must be a vector or a column's name, not float"),
+        (FRAME[["y"]], {"family": "subsets", "sigma": 1, "models": [[31]]}, "a row, .* from 1 to 30, not 31"),
         (FRAME[:3], {}, "Give it with --sigma"),
         (FRAME.assign(y=FRAME["a"] * 3 + 1e6), {}, "Give it with --sigma"),
         (FRAME, {"family": "soft_threshold"}, "Give its standard deviation with --sigma"),
         (FRAME, {"se": "a"}, "column a: a standard error must be positive"),
         (FRAME, {"se": "a", "sigma": 1}, "not both"),
-        (FRAME, {"sigma": np.nan}, "sigma must be a number"),
+        (FRAME, {"sigma": np.nan}, "sigma must be one number"),
         (FRAME, {"sigma": 1e-20}, "lost in rounding"),
         (FRAME, {"draws": 1}, "draws must be a whole number"),
         (FRAME, {"method": "residual"}, "Unknown method"),
