@@ -67,7 +67,7 @@ def share(part: np.ndarray, whole: np.ndarray) -> str:
     """The ratio of two means in per cent, with its standard error by the delta method."""
     ratio = part.mean() / whole.mean()
     se = np.std(part - ratio * whole, ddof=1) / math.sqrt(len(part)) / abs(whole.mean())
-    return f"{100 * ratio:.0f}% ({100 * se:.0f})"
+    return f"{100 * ratio:.0f}% ({round(100 * se) or '<1'})"
 
 
 def main() -> None:

@@ -50,14 +50,15 @@ def estimate(data: Path, sheet: str | None, plot: Path | None, as_json: bool, **
       sure-dist estimate means.csv --family soft_threshold --sigma 1
     """
     from sure_dist import estimation
-    from sure_dist.inputs.files import read_file
+    from sure_dist.inputs.files import read_file, read_stream
     from sure_dist.inputs.tables import read_table
 
     if plot is not None and plot.suffix.lower() not in _PLOT_FORMATS:
         raise InputError(f"--plot {plot} must end in one of {', '.join(_PLOT_FORMATS)}.")
     if plot is not None and not plot.parent.is_dir():
         raise InputError(f"--plot {plot}: the folder {plot.parent} does not exist.")
-    source, content = ("standard input", sys.stdin.buffer.read()) if str(data) == "-" else (str(data), read_file(data))
+    source = "standard input" if str(data) == "-" else str(data)
+    content = read_stream(source, sys.stdin.buffer) if str(data) == "-" else read_file(data)
     table = read_table(source, content, named=options["response"] is not None, sheet=sheet)
     known = {column.name.casefold() for column in table.columns}
     options["predictors"] = _names(options["predictors"], known) if options["predictors"] else None

@@ -1,9 +1,11 @@
 """The files that a job names, read once and then carried with the job to wherever it runs."""
 
 import hashlib
+import io
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from sure_dist.errors import InputError
 
@@ -21,7 +23,8 @@ class Files:
 
     def path(self, name: str) -> Path:
         """Where the file is on the machine that submitted the job."""
-        return self.folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on a name such as ~data.csv.)
+        # Path.expanduser would raise on a name such as ~data.csv.
+        return self.folder / os.path.expanduser(name)  # noqa: PTH111
 
     def read(self, name: str) -> bytes:
         if name not in self.contents:
@@ -37,8 +40,22 @@ class Files:
 
 def read_file(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GiB for an input file.")
-        return path.read_bytes()
+        _check_size(str(path), path.stat().st_size)
+        with path.open("rb") as stream:
+            return read_stream(str(path), stream)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_stream(name: str, stream: BinaryIO) -> bytes:
+    """All of it, within the limit. A pipe does not say its size beforehand."""
+    content = io.BytesIO()
+    while chunk := stream.read(2**20):
+        content.write(chunk)
+        _check_size(name, content.tell())
+    return content.getvalue()
+
+
+def _check_size(name: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{name} is larger than the limit of {MAX_FILE_BYTES / 2**30:g} GiB for an input file.")

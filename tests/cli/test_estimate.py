@@ -91,6 +91,14 @@ def test_bad_input_exits_2(arguments, message):
     assert message in " ".join(result.stderr.split())
 
 
+@pytest.mark.parametrize(("data", "name"), [("-", "standard input"), (DIABETES, "diabetes.csv")])
+def test_data_past_the_limit_are_refused(monkeypatch, data, name):
+    monkeypatch.setattr("sure_dist.inputs.files.MAX_FILE_BYTES", 100)
+    result = run(data, "--family", "ridge", input="1\n" * 51)
+    assert result.exit_code == 2
+    assert f"{name} is larger than the limit" in result.stderr
+
+
 def test_it_loads_neither_the_cluster_nor_the_plotting_libraries():
     arguments = ["-X", "importtime", "-m", "sure_dist", "estimate", DIABETES, "--family", "ridge", "--response", "bp"]
     trace = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stderr
