@@ -8,7 +8,8 @@ from sure_dist.families.tiles import Seats, TileNoise
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, fma, load, splat, sqrt, store
+from sure_dist.numerics.lanes import WIDTH, load, sqrt, store
+from sure_dist.numerics.rows import PANEL, add_products
 from sure_dist.numerics.streams import NORMAL_LINES, chi_square, fill_normals, next_word, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
@@ -34,12 +35,13 @@ def gaussian_noise(
 
 def residual_noise(key: Key, replications: Integers, pools: Array, basis: Array | None) -> TileNoise:
     """n picks from each centre's pool of n, as coordinates in ``basis``."""
+    basis_rows = None if basis is None else np.ascontiguousarray(basis.T)
 
     def fill(seats: Seats, first: int, out: Array) -> None:
         picks = out if basis is None else np.empty((*out.shape[:2], len(basis), WIDTH))
         _pick(key, replications[seats.centres], seats.numbers, first, pools, seats.centres, picks.reshape(len(out), -1))
-        if basis is not None:
-            _rotate(picks, np.ascontiguousarray(basis), out)
+        if basis_rows is not None:
+            _rotate(picks, basis_rows, out)
 
     return TileNoise(fill, pools.shape[1])
 
@@ -100,16 +102,9 @@ def _pick(
 
 
 @kernel
-def _rotate(picks: Array, basis: Array, out: Array) -> None:
-    n, dimension = basis.shape
-    for draw in range(out.shape[0] * out.shape[1]):
-        for j0 in range(0, dimension, 4):
-            # Four coordinates at a time; past the end, the last is repeated.
-            j1, j2, j3 = min(j0 + 1, dimension - 1), min(j0 + 2, dimension - 1), min(j0 + 3, dimension - 1)
-            s0 = s1 = s2 = s3 = splat(0.0)
-            for i in range(n):
-                pick = load(picks, (draw * n + i) * WIDTH)
-                s0, s1 = fma(basis[i, np.uint64(j0)], pick, s0), fma(basis[i, np.uint64(j1)], pick, s1)
-                s2, s3 = fma(basis[i, np.uint64(j2)], pick, s2), fma(basis[i, np.uint64(j3)], pick, s3)
-            for j, sums in ((j0, s0), (j1, s1), (j2, s2), (j3, s3)):
-                store(out, (draw * dimension + j) * WIDTH, sums)
+def _rotate(picks: Array, basis_rows: Array, out: Array) -> None:
+    dimension, n = basis_rows.shape
+    out.fill(0.0)
+    for low in range(0, n, PANEL):
+        for draw in range(out.shape[0] * out.shape[1]):
+            add_products(basis_rows, low, min(PANEL, n - low), picks, draw * n + low, out, draw * dimension)

@@ -3,7 +3,7 @@
 import math
 
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import Lanes, floor, fma, maximum, polynomial, reinterpret, splat
+from sure_dist.numerics.lanes import Lanes, floor, fma, maximum, polynomial, reinterpret
 
 
 def _economised(series: list[float], terms: int, reach: float) -> tuple[float, ...]:
@@ -24,18 +24,19 @@ _EXP = tuple(1 / math.factorial(k) for k in range(13))
 _SINE = _economised([(-1) ** k / math.factorial(2 * k + 1) for k in range(10)], 7, 0.617)
 _COSINE = _economised([(-1) ** k / math.factorial(2 * k) for k in range(10)], 7, 0.617)
 _LOG_2 = math.log(2)
-_ONE_BITS = 0x3FF0000000000000
+ONE_BITS = 0x3FF0000000000000
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _MANTISSA = 2**52 - 1
 _SHIFT = 2.0**52  # Adding this to a small whole number leaves that number in the low bits.
+_SHIFT_BITS = 0x4330000000000000
 
 
 @inline
 def log(x: Lanes) -> Lanes:
     """The natural logarithm of positive, finite, normal numbers."""
     # x = 2^exponent * mantissa, with the mantissa between √½ and √2.
-    bits = reinterpret(x) + (_ONE_BITS - _ROOT_HALF_BITS)
-    exponent = reinterpret((bits >> 52) | reinterpret(splat(_SHIFT))) - (_SHIFT + 1023)
+    bits = reinterpret(x) + (ONE_BITS - _ROOT_HALF_BITS)
+    exponent = reinterpret((bits >> 52) | _SHIFT_BITS) - (_SHIFT + 1023)
     mantissa = reinterpret((bits & _MANTISSA) + _ROOT_HALF_BITS)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     return fma(ratio, polynomial(ratio * ratio, _ATANH), exponent * _LOG_2)

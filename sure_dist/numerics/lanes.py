@@ -19,10 +19,12 @@ from numba import extending, types
 from numba.core import cgutils, codegen, config
 
 from sure_dist.numerics.vector_type import (
+    FLOAT,
     INDEX,
     LANES,
     MASK,
     WIDTH,
+    WORD,
     WORDS,
     Vector,
     call,
@@ -36,11 +38,13 @@ Lanes: TypeAlias = Any
 Words: TypeAlias = Any
 Mask: TypeAlias = Any
 
-_FEATURES = getattr(config, "CPU_FEATURES", None)
-_AVX_512 = "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES)
+_CHOSEN_FEATURES = getattr(config, "CPU_FEATURES", None)
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES
+_AVX_512 = "+avx512f" in _FEATURES
 
 PART = 8 if _AVX_512 else 4
-"""The lanes in one register. No result may depend on it."""
+PAIR = 2 * PART
+"""The lanes in one register, and in two. No result may depend on them."""
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic  # To a type checker, its functions take any arguments.
 
@@ -91,7 +95,7 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def select(typing: Any, condition: Any, chosen: Any, other: Any) -> Any:
     """``chosen if condition else other``, without a branch."""
-    target = common(chosen, other) or (LANES if condition == MASK else types.float64)
+    target = common(chosen, other) or (condition.of(FLOAT) if isinstance(condition, Vector) else FLOAT)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values[1:], (chosen, other), strict=True)
@@ -133,7 +137,7 @@ def lane_numbers(typing: Any) -> Any:
 @intrinsic
 def reinterpret(typing: Any, vector: Any) -> Any:
     """The same bits as the other type: ``Words`` from ``Lanes``, or ``Lanes`` from ``Words``."""
-    target = WORDS if vector == LANES else LANES
+    target = vector.of(WORD if vector.element == FLOAT else FLOAT)
     return target(vector), lambda context, builder, _, values: builder.bitcast(values[0], target.layout)
 
 
@@ -205,8 +209,14 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def load_part(typing: Any, array: Any, offset: Any) -> Any:
-    """``PART`` values, for a loop with too many vectors alive. They suit ``store`` and ``minimum``, not operators."""
+    """``PART`` values, for a loop with too many vectors alive. They mix only with their like, and scalars."""
     return _load(array, PART)
+
+
+@intrinsic
+def load_pair(typing: Any, array: Any, offset: Any) -> Any:
+    """``PAIR`` values, likewise."""
+    return _load(array, PAIR)
 
 
 @intrinsic
@@ -281,6 +291,10 @@ def _selected_first(context: Any, builder: Any, part: Any, bits: Any) -> Any:
     table = ir.Constant(ir.ArrayType(halves, len(orders)), [halves(order) for order in orders])
     table = context.insert_unique_const(builder.module, "selected_first", table)
     order, source = builder.load(builder.gep(table, [INDEX(0), bits]), align=4), builder.bitcast(part, halves)
+    if "+avx2" in _FEATURES:  # LLVM does not see that the loop below is this one instruction.
+        signature = ir.FunctionType(halves, [halves, halves])
+        permute = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
+        return builder.bitcast(builder.call(permute, [source, order]), part.type)
     result = ir.Constant(halves, ir.Undefined)
     for half in map(INDEX, range(2 * PART)):
         moved = builder.extract_element(source, builder.extract_element(order, half))

@@ -9,7 +9,7 @@ import math
 from typing import TypeAlias
 
 from sure_dist.numerics.arrays import Array
-from sure_dist.numerics.elementary import cosine_and_sine, log
+from sure_dist.numerics.elementary import ONE_BITS, cosine_and_sine, log
 from sure_dist.numerics.jit import inline
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
@@ -77,7 +77,7 @@ def next_word(stream: Stream) -> tuple[Words, Stream]:
 @inline
 def to_unit(word: Words) -> Lanes:
     """Uniform on (0, 1), ends excluded, from the top 52 bits. The low 12 are left for other uses."""
-    return reinterpret((word >> 12) | reinterpret(splat(1.0))) - (1 - 2.0**-53)
+    return reinterpret((word >> 12) | ONE_BITS) - (1 - 2.0**-53)
 
 
 @inline

@@ -13,13 +13,17 @@ WIDTH = 16
 
 
 INDEX = ir.IntType(32)
-_ELEMENTS = {types.float64: ir.DoubleType(), types.uint64: ir.IntType(64), types.boolean: ir.IntType(1)}
+FLOAT, WORD, FLAG = types.float64, types.uint64, types.boolean
+_ELEMENTS = {FLOAT: ir.DoubleType(), WORD: ir.IntType(64), FLAG: ir.IntType(1)}
 
 
 class Vector(types.Type):
     def __init__(self, element: Any, width: int = WIDTH) -> None:
         self.element, self.width = element, width
         super().__init__(f"Vector({element}, {width})")
+
+    def of(self, element: Any) -> "Vector":
+        return Vector(element, self.width)
 
     @property
     def layout(self) -> Any:
@@ -77,30 +81,31 @@ def plain_store(builder: Any, value: Any, address: Any) -> None:
     builder.store(value, address, align=8).__class__ = _VolatileStore
 
 
-def _operator(function: Any, kinds: tuple[Vector, ...], emit: Callable[..., Any], result: Any = None) -> None:
-    """Define a binary operator between vectors of ``kinds`` and vectors or scalars."""
+def _operator(function: Any, elements: tuple[Any, ...], emit: Callable[..., Any], result: Any = None) -> None:
+    """Define a binary operator between vectors of ``elements`` and vectors or scalars."""
 
-    @type_callable(function)
-    def infer(context: Any) -> Any:
-        return lambda left, right: (result or kind) if (kind := common(left, right)) in kinds else None
+    def result_type(left: Any, right: Any) -> Vector | None:
+        kind = common(left, right)
+        return kind.of(result or kind.element) if kind and kind.element in elements else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = common(*signature.args)
+        kind: Any = common(*signature.args)
         operands = (convert(context, builder, *pair, kind) for pair in zip(values, signature.args, strict=True))
-        return emit(builder, kind == LANES, *operands)
+        return emit(builder, kind.element == FLOAT, *operands)
 
+    type_callable(function)(lambda context: result_type)
     lower_builtin(function, Vector, Vector)(lower)
     for scalar in (types.Number, types.Boolean):
         lower_builtin(function, Vector, scalar)(lower)
         lower_builtin(function, scalar, Vector)(lower)
 
 
-def _arithmetic(name: str, kinds: tuple[Vector, ...], on_floats: str, on_bits: str) -> None:
+def _arithmetic(name: str, elements: tuple[Any, ...], on_floats: str, on_bits: str) -> None:
     def emit(builder: Any, floats: bool, left: Any, right: Any) -> Any:
         return getattr(builder, on_floats if floats else on_bits)(left, right)
 
     for spelling in (f"__{name}__", f"__i{name}__"):
-        _operator(getattr(operator, spelling), kinds, emit)
+        _operator(getattr(operator, spelling), elements, emit)
 
 
 def _comparison(name: str, symbol: str) -> None:
@@ -108,21 +113,21 @@ def _comparison(name: str, symbol: str) -> None:
         on_floats = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
         return (on_floats if floats else builder.icmp_unsigned)(symbol, left, right)
 
-    _operator(getattr(operator, name), (LANES, WORDS), emit, MASK)
+    _operator(getattr(operator, name), (FLOAT, WORD), emit, FLAG)
 
 
-def _unary(function: Any, kind: Vector, emit: Callable[[Any, Any], Any]) -> None:
-    type_callable(function)(lambda context: lambda value: kind if value == kind else None)
-    lower_builtin(function, kind)(lambda context, builder, signature, values: emit(builder, values[0]))
+def _unary(function: Any, element: Any, emit: Callable[[Any, Any], Any]) -> None:
+    type_callable(function)(lambda context: lambda value: value if getattr(value, "element", None) == element else None)
+    lower_builtin(function, Vector)(lambda context, builder, signature, values: emit(builder, values[0]))
 
 
 for _name in ("add", "sub", "mul"):
-    _arithmetic(_name, (LANES, WORDS), f"f{_name}", _name)
-_arithmetic("truediv", (LANES,), "fdiv", "")
+    _arithmetic(_name, (FLOAT, WORD), f"f{_name}", _name)
+_arithmetic("truediv", (FLOAT,), "fdiv", "")
 for _name, _method in {"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "lshr"}.items():
-    _arithmetic(_name, (WORDS, MASK), "", _method)
+    _arithmetic(_name, (WORD, FLAG), "", _method)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _comparison(_name, _symbol)
-_unary(operator.neg, LANES, lambda builder, value: builder.fneg(value))
-_unary(abs, LANES, lambda builder, value: call(builder, "fabs", value))
-_unary(operator.invert, MASK, lambda builder, value: builder.not_(value))
+_unary(operator.neg, FLOAT, lambda builder, value: builder.fneg(value))
+_unary(abs, FLOAT, lambda builder, value: call(builder, "fabs", value))
+_unary(operator.invert, FLAG, lambda builder, value: builder.not_(value))
