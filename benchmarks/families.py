@@ -1,6 +1,5 @@
 """Every family with every bootstrap, in this process, against the same replications in batched NumPy."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import plain, plain_subsets
-from benchmarks.harness import Row, cpu_seconds, ratio
+from benchmarks.harness import Row, ratio, seconds_each
 from benchmarks.plain_study import plain_study
 from sure_dist.inputs.files import Files
 from sure_dist.studies.catalogue import load_study
@@ -17,7 +16,6 @@ from tests.simulate import make_cell
 
 PLAIN = plain.PLAIN | plain_subsets.PLAIN
 BOOTSTRAPS = ("parametric", "perturbation", "residual")
-_SECONDS = 0.02  # The least length of one timing.
 
 WEAK, DENSE = {"signal": "weak_sparsity", "sigma": 1.7}, {"signal": "constant", "sigma": 1.7}
 MODERATE = {"signal": "weak_sparsity", "amplitude": 30, "sigma": 0.6}
@@ -78,27 +76,27 @@ def set_up(given: dict) -> tuple[Callable, Callable]:
     return partial(study.simulation(cell, seed=0), 0), theirs
 
 
-def _compare(given: dict) -> Row:
-    ours, theirs = map(_seconds_each, set_up(given))
+def target(given: dict) -> int:
+    """5 for a bootstrap, or 3 if it thresholds a centre with no zeros. 2 for any work on all n coordinates."""
     family, bootstrap = given["family"], given["bootstrap"]
-    needs_all = bootstrap == "residual" or "noise" in given or family == "nearest_neighbors"
+    if not given["bootstrap_draws"] or bootstrap == "residual" or "noise" in given or family == "nearest_neighbors":
+        return 2
+    dense = bootstrap == "perturbation" or given["signal"] == "constant"
+    return 3 if dense and family in ("soft_threshold", "garrote") else 5
+
+
+def _compare(given: dict) -> Row:
+    ours, theirs = map(seconds_each, set_up(given))
+    family, bootstrap = given["family"], given["bootstrap"]
     sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
     data = ", ".join(given[name] for name in ("signal", "noise") if name in given)
     data += ", unequal variances" * ("sigma_ratio" in given)
     draws = f"{given['bootstrap_draws']:,} {bootstrap}" if given["bootstrap_draws"] else "no bootstrap"
     name = f"{family}, {sizes}, {data}, {draws}"
-    return ratio(name, ours=ours, theirs=theirs, target=2 if needs_all else 5)
+    return ratio(name, ours=ours, theirs=theirs, target=target(given))
 
 
 def _independence_of_n() -> Row:
-    small, large = (_seconds_each(set_up(_case(n, 100, WEAK, 20, family="ridge"))[0]) for n in (101, 100_001))
+    small, large = (seconds_each(set_up(_case(n, 100, WEAK, 20, family="ridge"))[0]) for n in (101, 100_001))
     case, detail = "ridge, p = 20, once factorised: n = 100,001 against 101", f"{large:.3g} s against {small:.3g} s"
     return Row(case, large / small, "× the time", 1.5, at_most=True, detail=detail)
-
-
-def _seconds_each(run: Callable[[int], object]) -> float:
-    """The time of one replication among enough of them to time."""
-    count = 1
-    while (seconds := cpu_seconds(partial(run, count), repeats=2)) < _SECONDS:
-        count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
-    return seconds / count

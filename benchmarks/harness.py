@@ -1,13 +1,17 @@
 """What every benchmark shares: a row of the table, and ways to time things."""
 
+import math
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+CORES = 2  # Whole commands run on so many workers, and are charged for all of them throughout.
+_SECONDS = 0.02  # The least length of one timing.
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,30 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(_timed(work, time.process_time) for _ in range(repeats))
 
 
+def seconds_each(run: Callable[[int], object]) -> float:
+    """The processor time of one replication, among enough of them to time. ``run`` takes their number."""
+    count = 1
+    while (seconds := cpu_seconds(partial(run, count), repeats=2)) < _SECONDS:
+        count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
+    return seconds / count
+
+
 def wall_seconds(work: Callable[[], object]) -> float:
     return _timed(work, time.perf_counter)
 
 
 def command_seconds(*arguments: object, **options: object) -> float:
     """The wall time of one whole ``sure-dist`` command. ``options`` go to ``subprocess.run``."""
-    command = [sys.executable, "-m", "sure_dist", *map(str, arguments)]
+    return _python_seconds("-m", "sure_dist", *map(str, arguments), **options)
+
+
+def script_seconds(job: Path, out: Path) -> float:
+    """The wall time of a whole Python script that runs ``job`` and loads its results."""
+    return _python_seconds("-c", f"import sure_dist; sure_dist.run({str(job)!r}, {str(out)!r}, workers={CORES})")
+
+
+def _python_seconds(*arguments: str, **options: object) -> float:
+    command = [sys.executable, *arguments]
     return wall_seconds(lambda: subprocess.run(command, check=True, capture_output=True, **options))
 
 

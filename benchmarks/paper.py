@@ -2,17 +2,14 @@
 
 import os
 import resource
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
 from benchmarks import baseline
-from benchmarks.harness import ROOT, Row, command_seconds, ratio, wall_seconds
+from benchmarks.harness import CORES, ROOT, Row, command_seconds, ratio, script_seconds
 
-CORES = 2
 PAPER, QUICKSTART = ROOT / "jobs/paper.toml", ROOT / "jobs/quickstart.toml"
 
 
@@ -35,12 +32,7 @@ def rows() -> Iterator[Row]:
         finished = next(stores)
         theirs, wall = baseline.core_seconds(), submit(PAPER, out=finished)
         yield ratio("paper.toml, command", ours=CORES * wall, theirs=theirs, target=70)
-        script = [
-            sys.executable,
-            "-c",
-            f"import sure_dist; sure_dist.run({str(PAPER)!r}, {str(next(stores))!r}, workers=2)",
-        ]
-        ours = CORES * wall_seconds(lambda: subprocess.run(script, check=True, capture_output=True))
+        ours = CORES * script_seconds(PAPER, next(stores))
         yield ratio("paper.toml, Python", ours=ours, theirs=theirs, target=70)
         yield Row("paper.toml, finished and submitted again", submit(PAPER, out=finished), "s", 3, at_most=True)
         yield ratio("paper.toml, two workers", ours=wall, theirs=submit(PAPER, workers=1), target=1.9, peer="one")
