@@ -52,9 +52,11 @@ def run(
     if tally.failed:
         message = f"{tally.failed:,} of {tally.total:,} replications failed, most with: {next(iter(tally.failures))}"
         warnings.warn(message, stacklevel=2)
-    if (results := results_of(goal)).nbytes <= _LOADED_BYTES:
+    results = results_of(goal)
+    if results.nbytes <= _LOADED_BYTES:
         return results.load()
-    if goal.journal.grid.wanted[goal.cells].clip(max=results.sizes[REPLICATION]).tolist() != goal.request.wanted:
+    in_a_slice = goal.journal.grid.wanted[goal.cells].clip(max=results.sizes[REPLICATION])
+    if in_a_slice.tolist() != goal.request.wanted:
         return results  # No slice of the arrays leaves out what only other jobs asked for.
     return _sliced(xr.open_zarr(Path(location.root) if location.local else location.url), goal)
 
@@ -90,9 +92,9 @@ def cancel(store: Place) -> bool:
 
 def open_store(store: Place) -> "xr.Dataset":
     """What ``xarray.open_zarr`` gives, but read lazily from the journal: so up to date even while a job runs."""
-    from sure_dist.store.dataset import journal_dataset
+    from sure_dist.analysis.results import opened
 
-    return journal_dataset(Journal(Location(store)))
+    return opened(store)
 
 
 def replay(
@@ -114,7 +116,9 @@ def replay(
     if open_axes := [axis for axis in axes_of(cell) if cell.sizes[axis] > 1]:
         example = " ".join(f"--where {axis}={label_text(cell[axis].values.tolist()[0])}" for axis in open_axes)
         raise InputError(f"Choose one value of {', '.join(open_axes)}, as in {example}.")
-    folder = None if job is None else Path(job) if Path(job).is_dir() else Path(job).parent
+    folder = None
+    if job is not None:
+        folder = Path(job) if Path(job).is_dir() else Path(job).parent
     return engine.replay(journal, store_cells(cell).item(), replication, folder)
 
 
@@ -126,6 +130,7 @@ def results_of(goal: "Goal") -> "xr.Dataset":
 
 
 def _sliced(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
+    """``results`` cut to the job's axis values, in its order, and to its largest number of replications."""
     positions = goal.journal.grid.positions_of(goal.request)
     fewer = {name: found for name, found in positions.items() if found != list(range(results.sizes[name]))}
     return results.isel(fewer | {REPLICATION: slice(max(goal.request.wanted))})

@@ -35,7 +35,7 @@ def replay(store: str, where: tuple[str, ...], replication: int, job: Path | Non
             name,
             repr(value),
             repr(found.stored[name]) if name in found.stored else "",
-            "differs" * (name in found.differing),
+            "differs" if name in found.differing else "",
         ]
         for name, value in found.values.items()
     ]

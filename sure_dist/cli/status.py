@@ -48,11 +48,14 @@ def cancel(store: str) -> None:
 
 
 def status_lines(now: "Status") -> list[str]:
-    share = f"{1000 * now.done // now.total / 10:g}%"
+    share = f"{1000 * now.done // now.total / 10:g}%"  # Rounded down, so that 100% means all.
     lines = [f"{now.state}: {now.done:,} of {now.total:,} replications done ({share}), {now.failed:,} failed"]
-    lines += [now.message] * bool(now.message) + failure_lines(now.failures)
+    if now.message:
+        lines.append(now.message)
+    lines += failure_lines(now.failures)
     lines += [f"  damaged: {name}" for name in now.damaged[:_LISTED]]
-    lines += [f"  and {len(now.damaged) - _LISTED:,} more"] * (len(now.damaged) > _LISTED)
+    if len(now.damaged) > _LISTED:
+        lines.append(f"  and {len(now.damaged) - _LISTED:,} more")
     return lines + cap_lines(now.imprecise_cells)
 
 

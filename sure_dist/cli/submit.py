@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sure_dist.engine.forecast import Forecast
     from sure_dist.engine.goal import Goal
 
-_HEADLINE_REPLICATIONS = 10**9
+_HEADLINE_REPLICATIONS = 10**9  # With more, reading them all for the closing table would keep the user waiting.
 
 
 @click.command()

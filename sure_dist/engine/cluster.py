@@ -23,12 +23,16 @@ _DEPTH = 2
 _INLINE_BYTES = 2**15
 """A job no larger than this travels with each task. A larger one is put on the cluster once."""
 _MOST_FETCHED = 8  # A result may hold a whole block, so few are brought here at a time.
-_MOST_DEATHS = 3
-_SETTLING_SECONDS = 10.0
+_MOST_DEATHS = 3  # Of the workers that had one task, before it is given up.
+_SETTLING_SECONDS = 10.0  # To wait for the cluster's versions.
+_NO_ANSWER_SECONDS, _NO_WORKERS_SECONDS, _NO_LOCAL_WORKERS_SECONDS = 15, 2, 15
+"""How long each trouble lasts before the user hears of it. Local workers take a while to start."""
 
 
 @dataclass
 class _Call:
+    """A task that is out. ``worker`` is the address that it was sent to, and ``tag`` comes back with its result."""
+
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     tag: Any
@@ -48,15 +52,17 @@ class Cluster:
         self.client, self.work, self.workers = client, work, workers
         self.threads = len(workers.processes) if workers else 1
         """How many tasks can run at once, or 1 with no workers."""
+        # A task's key with its result or its error; None only wakes the reader.
         self._arrivals: queue.SimpleQueue[tuple[str, Any, BaseException | None] | None] = queue.SimpleQueue()
         own = self.threads if workers else 0
         self._roster = Roster(client, work.versions, own, lambda: self._arrivals.put(None))
-        self._look, self._looked, self._manned = self._roster.look, time.monotonic(), time.monotonic()
+        self._look = self._roster.look
+        self._looked = self._manned = time.monotonic()  # When the scheduler last answered, and last had a fit worker.
         self._calls: dict[str, _Call] = {}
-        self._passed_over: list[Any] = []
+        self._passed_over: list[Any] = []  # The futures of tasks that were left with silent workers.
         self._loads: Counter[str | None] = Counter()
-        self._vacancies: deque[str | None] = deque()
-        self._placed: Any = None
+        self._vacancies: deque[str | None] = deque()  # A worker's address for each task that it has room for.
+        self._placed: Any = None  # The job as tasks get it: itself, or its future.
         self._numbers = itertools.count()
         self._turns = asyncio.Semaphore(_MOST_FETCHED)
         self._watching = self._in_background(self._roster.watch())
@@ -73,9 +79,10 @@ class Cluster:
     @property
     def trouble(self) -> str:
         """Why no work is being done, if that is so."""
-        if time.monotonic() - self._looked > 15:
+        if time.monotonic() - self._looked > _NO_ANSWER_SECONDS:
             return "The scheduler does not answer. Waiting for it."
-        if self._look.threads or time.monotonic() - self._manned < (15 if self.workers else 2):
+        patience = _NO_LOCAL_WORKERS_SECONDS if self.workers else _NO_WORKERS_SECONDS
+        if self._look.threads or time.monotonic() - self._manned < patience:
             return ""
         if self._look.silent:
             return "The cluster's workers do not answer. Waiting for them, or for others to join."

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
@@ -30,9 +30,19 @@ _OUTAGE_SECONDS = 600
 _QUICK_BYTES_ON_DISK, _QUICK_BYTES_REMOTE = 4 * 10**8, 2 * 10**7
 """After an early stop, the arrays are rebuilt only if there is no more than this to write."""
 _MOST_KILLS = 3
+"""The run stops when so many tasks in a row with one cell have killed their workers."""
+_HOPELESS_CELLS, _HOPELESS_CALLS = 500, 200
+_HOPELESS_SLOW_CALLS, _HOPELESS_SECONDS = 5, 10
 _QUIET_SECONDS = 30.0
 """When no result has come for this long, beyond what tasks should take, the user is told."""
 _load_libraries = uninterrupted()(load_libraries)
+
+
+class _Task(NamedTuple):
+    """What a task was given, and about how long it should take."""
+
+    spans: list[Span]
+    seconds: float
 
 
 class Driver:
@@ -43,11 +53,12 @@ class Driver:
         self.heartbeat, self.cluster, self.progress = heartbeat, cluster, progress
         self._destination = Destination(self.journal.location.url, heartbeat.record.path)
         self._backlog = Backlog(self.plan)
-        self._running, self._running_seconds, self._result_due = 0, 0.0, 0.0
-        self._variables: dict[int, list[str]] = {}
-        self._names: dict[str, None] = {}
+        self._running, self._running_seconds = 0, 0.0  # The tasks that are out, and the sum of their seconds.
+        self._result_due = 0.0
+        self._variables: dict[int, list[str]] = {}  # By cell.
+        self._names: dict[str, None] = {}  # The variables of all cells.
         self._kills: Counter[int] = Counter()
-        self._probed: Counter[int] = Counter()
+        self._probed: Counter[int] = Counter()  # Failed replications, for each cell that has been tried.
         self._failed_calls = 0.0
         self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
         self._started = time.monotonic()
@@ -105,7 +116,8 @@ class Driver:
             raise SureDistError(f"{self.journal.location} changed while it was being checked. Submit the job again.")
         cells = self.goal.cells
         done, _, total, _ = self.journal.tally(self.goal.request.wanted, cells)
-        self.progress.begin(done, total - done - sum(span.stop - span.start for span in spans), total)
+        not_retried = total - done - sum(span.length for span in spans)  # They failed before the last checkpoint.
+        self.progress.begin(done, not_retried, total)
         self._variables = {number: self.journal.variables_of(cell) for number, cell in enumerate(cells)}
         self._names = dict.fromkeys(self.journal.variables)
         self._backlog.probing = self.plan.work.has_user_code and not done
@@ -126,10 +138,11 @@ class Driver:
         while self._backlog and cluster.has_room:
             taken, seconds = self._backlog.take(cluster.threads)
             orders = [self.plan.order(span, cost) for span, cost in taken]
-            cluster.submit(compute_block, self._destination, orders, seconds, tag=([s for s, _ in taken], seconds))
+            task = _Task([order.span for order in orders], seconds)
+            cluster.submit(compute_block, self._destination, orders, seconds, tag=task)
             self._running, self._running_seconds = self._running + 1, self._running_seconds + seconds
 
-    def _collect(self, task: tuple[list[Span], float], receipt: Receipt | None) -> None:
+    def _collect(self, task: _Task, receipt: Receipt | None) -> None:
         spans, seconds = task
         self._running, self._running_seconds = self._running - 1, self._running_seconds - seconds
         self._result_due = time.monotonic() + 3 * seconds
@@ -147,7 +160,8 @@ class Driver:
         rest = []
         for span, outcome in zip(spans, receipt.outcomes, strict=False):
             self._account(span, outcome)
-            rest += [span._replace(start=outcome.stop)] * (outcome.stop < span.stop)
+            if outcome.stop < span.stop:
+                rest.append(span._replace(start=outcome.stop))
         self._backlog.give_back(rest + spans[len(receipt.outcomes) :])
         if self._backlog.probing:
             self._stop_if_hopeless(receipt.outcomes[0])
@@ -170,9 +184,10 @@ class Driver:
 
     def _stop_if_hopeless(self, outcome: Outcome) -> None:
         """Nothing has worked so far. Give up once that is so for every cell, or hundreds, and enough calls or time."""
-        calls = self._failed_calls
-        enough = calls >= 200 or (calls >= 5 and time.monotonic() - self._started > 10)
-        if (enough and len(self._probed) >= min(self._cells, 500)) or not (self._backlog or self._running):
+        slow = time.monotonic() - self._started > _HOPELESS_SECONDS
+        enough_calls = self._failed_calls >= (_HOPELESS_SLOW_CALLS if slow else _HOPELESS_CALLS)
+        enough_cells = len(self._probed) >= min(self._cells, _HOPELESS_CELLS)
+        if (enough_calls and enough_cells) or not (self._backlog or self._running):
             assert outcome.failure is not None
             raise SureDistError(
                 f"All {self._probed.total():,} replications tried so far have failed, so the run is stopped.\n"
@@ -185,10 +200,11 @@ class Driver:
             self._tell("stalled", trouble)
         elif time.monotonic() > self._result_due + _QUIET_SECONDS:
             unlimited = self.plan.work.has_user_code and not self.plan.work.timeout
-            cure = " If your code may never return, set timeout (in seconds) in the job." * unlimited
+            cure = " If your code may never return, set timeout (in seconds) in the job." if unlimited else ""
             self._tell("running", f"Tasks are taking far longer than expected.{cure}")
         else:
             self._tell("running", "")
+        # Of a thread's two tasks, one is half done on average and the other has not begun.
         self.progress.show(lambda: (self._backlog.seconds + 0.75 * self._running_seconds) / cluster.threads)
 
     def _tell(self, state: str, message: str) -> None:

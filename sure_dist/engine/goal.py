@@ -1,5 +1,6 @@
 """How many replications each cell needs: a fixed number, or as many as it takes to reach a precision."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,7 @@ class Goal:
 
     def __init__(self, plan: Plan, journal: Journal) -> None:
         self.plan, self.journal, self.request = plan, journal, plan.request
+        # The cells that are not yet precise enough, and the checkpoint at which they were last judged.
         self._open = np.flatnonzero(plan.request.wanted) if plan.precision else np.zeros(0, np.int64)
         self._judged = 0
         self._moments = {name: Moments(len(plan.cells)) for name in plan.precision}
@@ -52,13 +54,14 @@ class Goal:
         self._gather(checkpoint)
         self._open = self._open[~self._precise()[self._open]]
         if len(self._open) and checkpoint < self.plan.replications:
-            wanted[self._open] = min(self.plan.replications, checkpoint + -(-checkpoint // 2))
+            wanted[self._open] = min(self.plan.replications, math.ceil(1.5 * checkpoint))
             self.request, self._judged = replace(self.request, wanted=wanted.tolist()), checkpoint
             return True
         self.request, self._open = replace(self.request, imprecise=self._open.tolist()), self._open[:0]
         return False
 
     def _gather(self, checkpoint: int) -> None:
+        """Add the open cells' replications since the last checkpoint to their moments."""
         cells = np.array(self.cells)
         variables = dict.fromkeys(name for cell in self.cells for name in self.journal.variables_of(cell))
         for name in self.plan.precision:

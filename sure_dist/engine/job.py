@@ -76,11 +76,26 @@ class Job:
         if None not in guesses:
             costs = np.ones(len(self.included))
             costs[indices] = guesses
-        study, methods, timeout = (self.settings[key] for key in ("study", "methods", "timeout"))
-        coordinates = (*request.axes, *request.formulas)
-        work = Work(study, self.files, methods, request.seed, request.identity, timeout, versions(), coordinates)
-        names = list(self.parameters(indices[0]))
-        return Plan(work, request, self.sweep.cells, names, costs, grains, self.precision, self.replications)
+        work = Work(
+            study=self.settings["study"],
+            files=self.files,
+            methods=self.settings["methods"],
+            seed=request.seed,
+            identity=request.identity,
+            timeout=self.settings["timeout"],
+            versions=versions(),
+            coordinates=(*request.axes, *request.formulas),
+        )
+        return Plan(
+            work=work,
+            request=request,
+            cells=self.sweep.cells,
+            parameter_names=list(self.parameters(indices[0])),
+            costs=costs,
+            grains=grains,
+            precision=self.precision,
+            replications=self.replications,
+        )
 
     @cached_property
     def request(self) -> Request:
@@ -110,6 +125,7 @@ class Job:
         return cell
 
     def _by_cell(self) -> dict[str, list[Any]]:
+        """Each cell's value of the parameters that formulas or files determine."""
         columns: dict[str, list[Any]] = {}
         for index in np.flatnonzero(self.included).tolist():
             worked_out = {name: self._cell(index)[name] for name in self.sweep.formulas}

@@ -12,7 +12,7 @@ from sure_dist.store.requests import Request
 
 @dataclass(frozen=True)
 class Work:
-    """What every task of one run needs. It reaches each worker once."""
+    """What every task of one run needs. ``identity`` is its store's, and ``token`` tells it from other runs."""
 
     study: str
     files: Files
@@ -36,6 +36,15 @@ class Span(NamedTuple):
     cell: int
     start: int
     stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+def batch_boundary(start: int, count: int, grain: int) -> int:
+    """The last multiple of ``grain`` within ``count`` replications of ``start``, or else the first one after it."""
+    return max(start // grain + 1, (start + count) // grain) * grain
 
 
 class Order(NamedTuple):

@@ -50,7 +50,9 @@ class Progress:
     def show(self, seconds_left: Callable[[], float]) -> None:
         if not self._shown or time.monotonic() < self._next_show:
             return
-        text = f"{self.done:,} of {self.total:,} replications" + f", {self.failed:,} failed" * bool(self.failed)
+        text = f"{self.done:,} of {self.total:,} replications"
+        if self.failed:
+            text += f", {self.failed:,} failed"
         text += f", {duration(seconds_left())} left" if self._measured else ", starting"
         if self._bar:
             self._bar.update(self._task, completed=self.done + self.failed, total=self.total, description=text)

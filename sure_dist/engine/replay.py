@@ -42,8 +42,8 @@ def replay(journal: Journal, cell: int, replication: int, job_folder: Path | Non
     if not 0 <= replication < wanted:
         raise InputError(f"This cell has the replications 0 to {wanted - 1:,}, not {replication}.")
     files = _users_files(journal, files_of(journal, cell), job_folder)
-    methods = request.job["methods"]
-    simulator = Simulator(Work(request.study, files, methods, request.seed, request.identity, None, {}))
+    work = Work(request.study, files, request.job["methods"], request.seed, request.identity, timeout=None, versions={})
+    simulator = Simulator(work)
     order = stored_order(journal, cell, replication, simulator.study.parameter)
     with raising():
         simulator.prepare(order.parameters)

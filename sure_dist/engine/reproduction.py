@@ -21,7 +21,7 @@ def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], Non
     journal, waiting = goal.journal, 0
     for cell in _varied_cells(journal):
         gaps = journal.missing(cell, journal.grid.wanted[cell])
-        number = gaps[0][1] if gaps and gaps[0][0] == 0 else 0
+        number = gaps[0][1] if gaps and gaps[0][0] == 0 else 0  # The first replication that has values.
         # The store may have cells that this job lacks. They serve too, unless they need a file that it lacks.
         if number < journal.grid.wanted[cell] and files_of(journal, cell).keys() <= goal.request.files.keys():
             order = stored_order(journal, cell, number, goal.plan.parameter_names.__contains__)
@@ -33,7 +33,7 @@ def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], Non
             (cell, order), now = finished
             if now is None:
                 raise SureDistError(f"Workers keep dying on the cell {order.axis_values}. Give them more memory.")
-            _compare(goal, order, journal.read([cell], *order.span[1:]).variables, now)
+            _compare(goal, order, journal.read([cell], order.span.start, order.span.stop).variables, now)
             waiting -= 1
 
 

@@ -1,7 +1,6 @@
 """Which workers of a cluster can be given work: those that match this machine, and still answer."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -42,7 +41,7 @@ class Roster:
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._turns = asyncio.Semaphore(32)
         self._last_seen: dict[str, float] = {}
-        self._silences: Counter[str] = Counter()
+        self._silences: dict[str, float] = {}  # Seconds, by address.
         self._lost = False
 
     async def watch(self) -> None:
@@ -67,7 +66,7 @@ class Roster:
                 places.setdefault(", ".join(differences), []).append(place)
         if places:
             lines = [
-                f"  {first}{f' and {len(others)} more' * bool(others)}: {text}"
+                f"  {first} and {len(others)} more: {text}" if others else f"  {first}: {text}"
                 for text, (first, *others) in places.items()
             ]
             raise InputError("\n".join(["The cluster does not match this machine. Install the same versions:", *lines]))
@@ -79,14 +78,17 @@ class Roster:
         for address in unknown - self._asking.keys():
             self._asking[address] = asyncio.create_task(self._ask_versions(address))
         pause = max(0.5, len(workers) / _WORKERS_A_SECOND)
-        pause /= 20 if len(workers) < self._own else 5 if unknown else 1
+        if len(workers) < self._own:  # They are about to join, and nothing is computed until they are seen.
+            pause /= 20
+        elif unknown:
+            pause /= 5
 
         threads, silent = {}, {}
         for address, worker in workers.items():
             heard = worker["last_seen"] != self._last_seen.get(address) and worker["status"] == "running"
-            self._silences[address] = 0 if heard else self._silences[address] + round(1000 * pause)
+            self._silences[address] = 0 if heard else self._silences.get(address, 0) + pause
             self._last_seen[address] = worker["last_seen"]
-            if self._silences[address] > 1000 * SILENT_SECONDS:
+            if self._silences[address] > SILENT_SECONDS:
                 silent[address] = worker["name"]
             elif address not in unknown and not self._differences.get(address):
                 threads[address] = worker["nthreads"]

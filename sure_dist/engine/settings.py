@@ -16,6 +16,7 @@ from sure_dist.store.names import value_key
 from sure_dist.studies.parameters import TEXT, Parameter, number, whole
 
 MAX_REPLICATIONS = 10**10
+_LONGEST_LIST = 10**7
 
 SETTINGS = {
     "study": Parameter(TEXT, "a built-in study, or file.py:function", "excess_optimism"),
@@ -99,7 +100,8 @@ def validated(document: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict
     settings = {name: setting.default for name, setting in SETTINGS.items()}
     for name, value in given.items():
         with about(f"{name} = {shown(value)}"):
-            settings[name] = None if value is SETTINGS[name].default is None else SETTINGS[name].convert(value)
+            if value is not None or SETTINGS[name].default is not None:
+                settings[name] = SETTINGS[name].convert(value)
     return settings
 
 
@@ -110,7 +112,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, list | tuple | range):
-        if len(value) > 10**7:
-            raise InputError(f"A list of {len(value):,} values is past the limit of 10,000,000.")
+        if len(value) > _LONGEST_LIST:
+            raise InputError(f"A list of {len(value):,} values is past the limit of {_LONGEST_LIST:,}.")
         return [_plain(item) for item in value]
     return fspath(value) if isinstance(value, PathLike) else value

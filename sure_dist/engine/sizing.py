@@ -6,7 +6,7 @@ import statistics
 from collections import deque
 from collections.abc import Iterable
 
-from sure_dist.engine.plan import Plan, Span
+from sure_dist.engine.plan import Plan, Span, batch_boundary
 
 USUAL_SECONDS = 1.5
 """A task's target length, and so about the most that an interruption loses on each worker."""
@@ -16,10 +16,12 @@ SHORTEST_SECONDS = 0.05
 CELL_SECONDS = 1e-3
 """The cost of setting a cell up, until it has been measured."""
 MOST_REPLICATIONS = 2**20
+"""In one task."""
 TASKS_A_SECOND = 100
 """What one driver comfortably hands out. Tasks grow with the cluster to stay under it; the last, under thrice it."""
 
 _PROBE_CALLS = 8
+_UNKNOWN_SECONDS = 1e-3  # For a replication of a study that makes no guess.
 
 
 class Backlog:
@@ -31,12 +33,15 @@ class Backlog:
 
     def __init__(self, plan: Plan, probing: bool = False) -> None:
         self.probing, self._grains = probing, plan.grains
-        self._guess: list[float] = [1e-3] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
+        self._guess: list[float] = [_UNKNOWN_SECONDS] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
         self._measured: dict[int, float] = {}
         self._ratios: deque[float] = deque(maxlen=25)
         self._set_ups: deque[float] = deque(maxlen=101)
-        self._left = [0] * len(plan.cells)
-        self._guessed_seconds = self._measured_seconds = self._spent = 0.0
+        self._left = [0] * len(plan.cells)  # Replications, by cell.
+        self._guessed_seconds = self._measured_seconds = (
+            0.0  # Of what is left, in cells without and with a measurement.
+        )
+        self._spent = 0.0  # The seconds of the tasks taken so far.
         self._spans: deque[Span] = deque()
 
     def __bool__(self) -> bool:
@@ -51,7 +56,7 @@ class Backlog:
 
     def give_back(self, spans: list[Span]) -> None:
         for span in reversed(spans):
-            self._count(span.cell, span.stop - span.start)
+            self._count(span.cell, span.length)
             self._spans.appendleft(span)
 
     def measure(self, cell: int, seconds_each: float, set_up_seconds: float = CELL_SECONDS) -> None:
@@ -73,6 +78,7 @@ class Backlog:
         replications, count, total, spent = sum(self._left), 0, self.seconds, 0.0
         while spent < total:
             seconds = _length(total - spent, spent, threads)
+            # Tasks of the greatest length are counted a hundredth of the rest at a time.
             more = max(1, int((total - spent) / seconds / 100)) if seconds >= LONGEST_SECONDS else 1
             count, spent = count + more, spent + more * seconds
         return min(replications, max(count, math.ceil(replications / MOST_REPLICATIONS)))
@@ -88,9 +94,10 @@ class Backlog:
             cell, start, stop = self._spans.popleft()
             cost, grain = self._measured.get(cell) or ratio * self._guess[cell], self._grains[cell]
             affordable = min(room, time_left / cost, _PROBE_CALLS * grain if self.probing else room)
-            end = min(stop, max(start // grain + 1, int(start + affordable) // grain) * grain)
+            end = min(stop, batch_boundary(start, int(affordable), grain))
             if end < stop:
-                (self._spans.append if self.probing else self._spans.appendleft)(Span(cell, end, stop))
+                put_back = self._spans.append if self.probing else self._spans.appendleft
+                put_back(Span(cell, end, stop))
             taken.append((Span(cell, start, end), cost))
             self._count(cell, start - end)
             time_left -= (end - start) * cost + cell_seconds
@@ -111,6 +118,7 @@ class Backlog:
         return statistics.median([*self._set_ups, *[CELL_SECONDS] * 10])
 
     def _count(self, cell: int, replications: int) -> None:
+        """Add to the work that is left; a negative number takes from it."""
         self._left[cell] += replications
         if cell in self._measured:
             self._measured_seconds += replications * self._measured[cell]

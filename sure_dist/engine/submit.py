@@ -86,7 +86,7 @@ def submit(
 
 
 def bytes_needed(replications: int, variables: int) -> int:
-    """Each value is kept twice: in the journal, and in the arrays."""
+    """Each value of 8 bytes is kept twice, in the journal and in the arrays. A replication's status takes one."""
     return replications * (2 * 8 * max(1, variables) + 1)
 
 
@@ -116,7 +116,7 @@ def _check_room(goal: Goal, missing: list[Span]) -> None:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write to {location}: {folder} is not a writable folder. Choose another --out.")
     # A cell may lack some of the variables, so this refuses only what surely cannot fit.
-    needed = bytes_needed(sum(span.stop - span.start for span in missing), len(goal.request.variables) // 2)
+    needed = bytes_needed(sum(span.length for span in missing), len(goal.request.variables) // 2)
     if needed > (free := shutil.disk_usage(folder).free):
         raise StorageError(
             f"The results need at least {needed / 1e6:,.1f} MB, and {folder} has {free / 1e6:,.1f} MB free. "

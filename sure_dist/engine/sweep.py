@@ -16,6 +16,9 @@ from sure_dist.store.names import check_names, labels, value_key
 from sure_dist.studies.base import Study
 from sure_dist.studies.parameters import REQUIRED, Parameter, number
 
+MAX_AXES = 24
+
+_LISTED_TABLES = 12
 _HELPER = Parameter(number(), "a key that only formulas use")
 _FORMS = ("value", "formula", "lin_space", "log_space", "count")
 
@@ -56,6 +59,7 @@ class Sweep:
         return formulas
 
     def _read(self, key: str, value: Any) -> str:
+        """Take one entry of [sweep] as an axis or a fixed value, and return its name."""
         name = key if key in self._in_formulas else self._name(key)
         if not self.study.parameter(name) and name not in self._in_formulas:
             misplaced = f"{key} belongs above [sweep]." if key in SETTINGS else advice(key, self.study.parameters)
@@ -78,8 +82,8 @@ class Sweep:
     def _check_size(self) -> None:
         if (size := math.prod(map(len, self.axes.values()))) > MAX_CELLS:
             raise InputError(f"That makes {size:,} cells, past the limit of {MAX_CELLS:,}. Split the job.")
-        if len(self.axes) > 24:
-            raise InputError("That is past the limit of 24 axes. Give single values without brackets.")
+        if len(self.axes) > MAX_AXES:
+            raise InputError(f"That is past the limit of {MAX_AXES} axes. Give single values without brackets.")
 
     def _fill_defaults(self) -> None:
         for name, parameter in self.study.parameters.items():
@@ -176,7 +180,9 @@ class Sweep:
         if len(refused) == cells:
             return message
         tables = self._tables_that_drop(refused)
-        listed = "\n\n".join(tables[:12]) + (f"\n\n... and {len(tables) - 12} more" if len(tables) > 12 else "")
+        listed = "\n\n".join(tables[:_LISTED_TABLES])
+        if len(tables) > _LISTED_TABLES:
+            listed += f"\n\n... and {len(tables) - _LISTED_TABLES} more"
         return f"{message}\nTo drop the {len(refused):,} of {cells:,} cells that have no meaning, add:\n\n{listed}"
 
     def _tables_that_drop(self, refused: list[tuple[dict[str, Any], ParameterError]]) -> list[str]:

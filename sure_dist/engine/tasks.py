@@ -12,20 +12,22 @@ import numpy as np
 
 from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
 from sure_dist.engine.kits import Kit, borrowed_kit
-from sure_dist.engine.plan import Order, Work
+from sure_dist.engine.plan import Order, Work, batch_boundary
 from sure_dist.engine.simulator import Simulator, serial_blas
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.numerics.clock import working_seconds
-from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
+from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Segment
 from sure_dist.store.location import Location
 from sure_dist.store.names import check_names
 from sure_dist.store.secrets import without_secrets
 from sure_dist.studies.base import Block, Failure
 
-_MOST_BYTES = 2**24
+_MOST_BYTES = 2**24  # Of values in one block.
 _SLICE_SECONDS = 0.1
+_SLICE_GROWTH = 16
 _TRACEBACKS = 3  # For each span. Any other can be had again by replaying its replication.
-_LOOK_AGAIN_SECONDS = 60
+_MESSAGE_LENGTH, _TRACEBACK_LENGTH = 500, 10_000
+_LOOK_AGAIN_SECONDS = 60  # For a store that this worker did not see.
 _check_names = lru_cache(maxsize=16)(check_names)
 
 
@@ -88,6 +90,7 @@ def recompute(work: Work, order: Order) -> dict[str, np.ndarray]:
 
 
 def sees(destination: Destination) -> bool:
+    """Whether this process can read the true store."""
     with suppress(SureDistError):
         return bool(Location(destination.url).read(destination.witness))
     return False
@@ -110,6 +113,7 @@ def _carry_out(
     builder: BlockBuilder,
     must_stop: Callable[[], bool],
 ) -> Outcome:
+    """Add ``order`` to ``builder`` slice by slice, until it is done or the task must stop."""
     began = time.perf_counter()
     simulator.prepare(order.parameters)
     theory = _known(vars(simulator.theory(order.parameters))) if order.span.start == 0 else {}
@@ -118,12 +122,13 @@ def _carry_out(
         variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
         _check_names(work.coordinates, tuple(variables))
         outcome.variables = same_variables(outcome.variables, variables, order.axis_values)
-        failures = _runs(block.failures, tracebacks)
+        failures = _stretches(block.failures, tracebacks)
         builder.add(Segment(order.axis_values, outcome.stop, stop, variables, failures, theory), block.values)
-        outcome.stop, outcome.seconds_each, theory, tracebacks = stop, seconds_each, {}, tracebacks - len(failures)
+        theory, tracebacks = {}, tracebacks - len(failures)
+        outcome.stop, outcome.seconds_each = stop, seconds_each
         outcome.failed += len(block.failures)
         if failures and not outcome.failure:
-            outcome.failure = Failure(*failures[0][2:])
+            outcome.failure = Failure(failures[0].message, failures[0].traceback)
         if must_stop():
             break
     return outcome
@@ -137,7 +142,7 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
     most = SEGMENT_LENGTH if not work.has_user_code else max(1, start)  # Untried code may be far slower than guessed.
     while start < end:
         count = 1 if start < suspect_until else int(min(aim / seconds_each, most, SEGMENT_LENGTH))
-        stop = min(end, max(start // grain + 1, (start + count) // grain) * grain)
+        stop = min(end, batch_boundary(start, count, grain))
         began = working_seconds()
         try:
             block = simulator.run(start, stop)
@@ -145,9 +150,10 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
             if (stop - 1) // grain > start // grain:  # Any of these batches may be at fault, so try each alone.
                 suspect_until = stop
                 continue
-            whole = f" Its whole batch of {grain:,} replications fails with it." * (grain > 1)
+            whole = f" Its whole batch of {grain:,} replications fails with it." if grain > 1 else ""
             block = Block({}, dict.fromkeys(range(start, stop), Failure(f"{loss}{whole}")))
-        seconds_each, most = max(working_seconds() - began, 1e-9) / (stop - start), 16 * max(most, stop - start)
+        seconds_each = max(working_seconds() - began, 1e-9) / (stop - start)
+        most = _SLICE_GROWTH * max(most, stop - start)
         yield stop, block, seconds_each
         start = stop
 
@@ -160,16 +166,21 @@ def _known(theory: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, flo
     }
 
 
-def _runs(failures: Mapping[int, Failure], tracebacks: int) -> list[list[Any]]:
-    """[start, stop, message, traceback] for each stretch of replications that failed with one message."""
-    runs: list[list[Any]] = []
+def _stretches(failures: Mapping[int, Failure], tracebacks: int) -> list[Failed]:
+    """Join neighbours that failed with one message, fit to be stored. The first ``tracebacks`` keep their traceback."""
+    joined: list[Failed] = []
     for number, failure in sorted(failures.items()):
-        if runs and runs[-1][1:3] == [number, failure.message]:
-            runs[-1][1] += 1
+        if joined and (joined[-1].stop, joined[-1].message) == (number, failure.message):
+            joined[-1] = joined[-1]._replace(stop=int(number) + 1)
         else:
-            runs.append([int(number), int(number) + 1, failure.message, failure.traceback * (len(runs) < tracebacks)])
-    texts = without_secrets([text for run in runs for text in run[2:]])
-    return [[*run[:2], texts[2 * i][:500], texts[2 * i + 1][-10_000:]] for i, run in enumerate(runs)]
+            traceback = failure.traceback if len(joined) < tracebacks else ""
+            joined.append(Failed(int(number), int(number) + 1, failure.message, traceback))
+    messages = without_secrets([failed.message for failed in joined])
+    traces = without_secrets([failed.traceback for failed in joined])
+    return [
+        Failed(failed.start, failed.stop, message[:_MESSAGE_LENGTH], trace[-_TRACEBACK_LENGTH:])
+        for failed, message, trace in zip(joined, messages, traces, strict=True)
+    ]
 
 
 def _commit(kit: Kit, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:

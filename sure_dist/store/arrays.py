@@ -65,7 +65,7 @@ def _write(journal: Journal, check: Callable[[], None]) -> None:
                 content = _encode(values, tile, chunk)
                 crc = checksum(content).to_bytes(4, "little")  # Zarr's "crc32c" codec.
                 location.write(f"{name}/c/{key}", content, crc, durable=False)
-                written[f"{name}/c/{key}"] = 2 * crc.hex()
+                written[f"{name}/c/{key}"] = (crc + crc).hex()  # What _mark would give.
         return written
 
     marks = {name: mark for written in journal.each(write_tile, tiles(shape, chunk)) for name, mark in written.items()}
@@ -78,6 +78,7 @@ def _write(journal: Journal, check: Callable[[], None]) -> None:
 
 
 def remove_arrays(journal: Journal) -> None:
+    """Names come from the store, so they are checked before they are used as paths."""
     coordinates = [*journal.grid.axes, *journal.grid.latest.formulas]
     check_names(coordinates, journal.variables)
     names = [*coordinates, *journal.variables, REPLICATION, STATUS]
@@ -105,6 +106,7 @@ def _mark(content: bytes) -> str:
 
 
 def _seal(journal: Journal) -> dict[str, Any]:
+    """Its first line is the hash of its second. Empty if it is missing or damaged."""
     stated, _, body = journal.location.read(SEAL).partition(b"\n")
     return json.loads(body) if stated == json.dumps(digest(body)).encode() else {}
 
@@ -112,7 +114,7 @@ def _seal(journal: Journal) -> dict[str, Any]:
 def _fingerprint(journal: Journal) -> str:
     """Of what the journal holds, not of its files: a task that ran twice may add a block that changes nothing."""
     gaps = [
-        (journal.missing(cell, wanted), [failed[:2] for failed in journal.failures(cell, wanted)])
+        (journal.missing(cell, wanted), [(failed.start, failed.stop) for failed in journal.failures(cell, wanted)])
         for cell, wanted in enumerate(journal.grid.wanted.tolist())
     ]
     return digest(json.dumps([list(journal.requests.found), gaps]).encode())

@@ -9,7 +9,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -21,7 +21,9 @@ MAGIC = b"suredist"
 SEGMENT_LENGTH = 2**15
 """The most replications in a segment, which is the least that can be read and verified."""
 
-_FIRST_READ = 2**14
+_HEADER_START = len(MAGIC) + 8
+_LONGEST_HEADER = 2**30  # A longer one is a damaged length.
+_FIRST_READ = 2**14  # Most headers fit in this, so one read fetches them.
 
 
 def digest(content: bytes) -> str:
@@ -32,19 +34,28 @@ def checksum(content: Any) -> int:
     return google_crc32c.value(np.frombuffer(content, np.uint8))
 
 
+class Failed(NamedTuple):
+    """The replications ``start`` to ``stop - 1``, which failed in one way. In JSON it is a list."""
+
+    start: int
+    stop: int
+    message: str
+    traceback: str
+
+
 @dataclass(slots=True)
 class Segment:
     """The replications ``start`` to ``stop - 1`` of the cell with these axis values.
 
-    ``failures`` holds [start, stop, message, traceback], in order, for those without values. ``theory`` holds the
-    cell's "exact" and "bound" values by variable, in one segment or more.
+    ``failures`` lists those without values, in order. ``theory`` holds the cell's "exact" and "bound" values by
+    variable, in one segment or more.
     """
 
     cell: dict[str, Any]
     start: int
     stop: int
     variables: list[str]
-    failures: list[list[Any]] = field(default_factory=list)
+    failures: list[Failed] = field(default_factory=list)
     theory: dict[str, dict[str, float]] = field(default_factory=dict)
     checksum: int = 0
 
@@ -86,8 +97,8 @@ class BlockBuilder:
         table = np.empty((len(segment.variables), segment.stop - segment.start), "<f8")
         for row, name in enumerate(segment.variables):
             table[row] = values[name]
-        for start, stop, *_ in segment.failures:
-            table[:, start - segment.start : stop - segment.start] = np.nan
+        for failed in segment.failures:
+            table[:, failed.start - segment.start : failed.stop - segment.start] = np.nan
         self.size += segment.size
         if self._pieces and _continues(segment, last := self._pieces[-1][0]):
             last.stop, last.failures = segment.stop, last.failures + segment.failures
@@ -103,7 +114,7 @@ class BlockBuilder:
             for (segment, _), content in zip(self._pieces, values, strict=True)
         ]
         header = json.dumps({"identity": self.identity, "segments": segments}).encode()
-        header += b" " * (-len(header) % 8)
+        header += b" " * (-len(header) % 8)  # Aligns the values.
         return f"{FOLDER}/{digest(header)}", [MAGIC, len(header).to_bytes(8, "little"), header, *values]
 
 
@@ -119,15 +130,18 @@ def _continues(segment: Segment, last: Segment) -> bool:
 def read_header(location: Location, name: str) -> Header | None:
     """None if the file is damaged."""
     content = location.read(f"{FOLDER}/{name}", 0, _FIRST_READ)
-    end = 16 + int.from_bytes(content[8:16], "little")
-    if not content.startswith(MAGIC) or end > 2**30:
+    end = _HEADER_START + int.from_bytes(content[len(MAGIC) : _HEADER_START], "little")
+    if not content.startswith(MAGIC) or end > _LONGEST_HEADER:
         return None
     if end > len(content):
         content = location.read(f"{FOLDER}/{name}", 0, end)
-    if digest(content[16:end]) != name:
+    if digest(content[_HEADER_START:end]) != name:
         return None
-    found = json.loads(content[16:end])
-    segments = [Segment(**each | {"variables": _shared(*each["variables"])}) for each in found["segments"]]
+    found = json.loads(content[_HEADER_START:end])
+    segments = [Segment(**each) for each in found["segments"]]
+    for segment in segments:
+        segment.variables = _shared(*segment.variables)
+        segment.failures = [Failed(*failed) for failed in segment.failures]
     return Header(name, found["identity"], segments, end)
 
 

@@ -17,7 +17,11 @@ MAX_VALUES = 10**11
 
 
 class Grid:
-    """A cell's index counts through the axes, the last one fastest. Arrays by cell are flat."""
+    """A cell's index counts through the axes, the last one fastest.
+
+    Three things are flat arrays by cell: ``wanted``, the most replications that any request asked for; ``imprecise``,
+    whether that request stopped at its cap; and each of ``by_cell``, a parameter that a formula or a file determines.
+    """
 
     def __init__(self, requests: Sequence[Request]) -> None:
         self.latest = requests[-1]
@@ -104,12 +108,14 @@ def tile_shape(shape: Sequence[int], values: int) -> tuple[int, ...]:
     """Equal tiles of at most ``values`` elements, which cover the later dimensions first."""
     sizes = []
     for length in reversed(shape):
-        sizes.append(-(-length // max(1, -(-length // values))) or 1)
+        count = max(1, math.ceil(length / values))
+        sizes.append(max(1, math.ceil(length / count)))
         values //= sizes[-1]
     return tuple(reversed(sizes))
 
 
 def tiles(shape: Sequence[int], tile: Sequence[int]) -> Iterable[tuple[slice, ...]]:
+    """The index of each tile of an array of this ``shape``, the last dimension fastest."""
     return itertools.product(
         *(
             [slice(at, min(at + size, length)) for at in range(0, length, size)]

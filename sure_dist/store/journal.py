@@ -13,7 +13,7 @@ import numpy as np
 
 from sure_dist.errors import InputError
 from sure_dist.store import blocks
-from sure_dist.store.blocks import Header, Segment
+from sure_dist.store.blocks import Failed, Header, Segment
 from sure_dist.store.grid import Grid
 from sure_dist.store.location import Location
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING
@@ -33,15 +33,6 @@ class Entry(NamedTuple):
     segment: Segment
     path: str
     offset: int
-
-
-class Failed(NamedTuple):
-    """Consecutive replications that failed in one way."""
-
-    start: int
-    stop: int
-    message: str
-    traceback: str
 
 
 class Tally(NamedTuple):
@@ -81,7 +72,7 @@ class Journal:
         self._verified: set[tuple[str, int]] = set()
         self._indexed: set[str] = set()
         self._indexed_axes = ""
-        self._longest = 0
+        self._longest = 0  # The most replications in any segment.
         self.refresh()
 
     def refresh(self) -> None:
@@ -113,6 +104,7 @@ class Journal:
         return bool(stored) and Grid([*stored, request]).same_as(Grid(stored))
 
     def ask_for(self, request: Request) -> None:
+        """Store ``request``, unless it adds nothing to the stored ones."""
         if not self.wants(request):
             self.requests.add(request)
         self._incoming = None
@@ -129,7 +121,7 @@ class Journal:
 
         def verify_block(header: Header) -> None:
             if waiting := [entry for entry in _entries(header) if (entry.path, entry.offset) not in self._verified]:
-                for _ in self._decode(waiting):
+                for _ in self._decode(waiting):  # Decoding notes what is sound and what is damaged.
                     pass
 
         self.each(verify_block, self.headers.values())
@@ -162,6 +154,7 @@ class Journal:
         return declared | {name: "" for name in found if name not in declared}
 
     def variables_of(self, cell: int) -> list[str]:
+        """Empty until one of the cell's replications has succeeded."""
         return next((entry.segment.variables for entry in self.entries.get(cell, ()) if entry.segment.variables), [])
 
     def missing(self, cell: int, wanted: int) -> list[tuple[int, int]]:
@@ -176,8 +169,8 @@ class Journal:
 
     def failures(self, cell: int, wanted: int) -> Iterator[Failed]:
         """The replications below ``wanted`` that have failed and never succeeded, in order and each once."""
-        tried = sorted(Failed(*failed) for entry in self.entries.get(cell, ()) for failed in entry.segment.failures)
-        gaps = self.missing(cell, wanted)[::-1] if tried else []
+        tried = sorted(failed for entry in self.entries.get(cell, ()) for failed in entry.segment.failures)
+        gaps = self.missing(cell, wanted)[::-1] if tried else []  # A stack, with the earliest gap on top.
         for failed in tried:
             while gaps and gaps[-1][0] < failed.stop:
                 low, high = gaps.pop()
@@ -199,16 +192,18 @@ class Journal:
         """The replications ``start`` to ``stop - 1`` of distinct ``cells``. What is damaged counts as pending."""
         shape = (len(cells), stop - start)
         found = Values(np.full(shape, PENDING, np.int8), {})
-        by_file: dict[str, dict[int, tuple[Entry, int]]] = defaultdict(dict)
+        by_file: dict[str, list[Entry]] = defaultdict(list)
+        rows: dict[int, int] = {}  # By the id of an entry.
         for row, cell in enumerate(cells):
             entries = self.entries.get(cell, [])
             first, last = (bisect_left(entries, at, key=_START) for at in (start - self._longest, stop))
             for entry in entries[first:last]:
                 if start < entry.segment.stop:
-                    by_file[entry.path][id(entry)] = entry, row
-        for wanted in by_file.values():
-            for entry, table in self._decode([entry for entry, _ in wanted.values()]):
-                _overlay(found, wanted[id(entry)][1], start, entry.segment, table)
+                    by_file[entry.path].append(entry)
+                    rows[id(entry)] = row
+        for entries in by_file.values():
+            for entry, table in self._decode(entries):
+                _overlay(found, rows[id(entry)], start, entry.segment, table)
         for row, cell in enumerate(cells):
             beyond = max(0, self.grid.wanted[cell] - start)
             if beyond < shape[1]:
@@ -263,23 +258,27 @@ def _entries(header: Header) -> Iterator[Entry]:
 
 
 def _successes(segment: Segment) -> Iterator[tuple[int, int]]:
+    """The ranges between the segment's failures."""
     start = segment.start
-    for stop, after, *_ in [*segment.failures, (segment.stop, segment.stop)]:
-        if start < stop:
-            yield start, stop
-        start = after
+    for failed in segment.failures:
+        if start < failed.start:
+            yield start, failed.start
+        start = failed.stop
+    if start < segment.stop:
+        yield start, segment.stop
 
 
 def _overlay(found: Values, row: int, start: int, segment: Segment, table: np.ndarray) -> None:
+    """Copy a segment's successes into a ``row`` of ``found``, whose first column is the replication ``start``."""
     low, high = max(start, segment.start), min(start + found.status.shape[1], segment.stop)
-    here: slice | np.ndarray
-    there: slice | np.ndarray
-    here, there = slice(low - start, high - start), slice(low - segment.start, high - segment.start)
+    here: slice | np.ndarray = slice(low - start, high - start)
+    there: slice | np.ndarray = slice(low - segment.start, high - segment.start)
     if segment.failures:
         status = found.status[row, here]
         status[status != DONE] = FAILED
         numbers = np.arange(low, high)
-        good = numbers[np.searchsorted(np.ravel([each[:2] for each in segment.failures]), numbers, "right") % 2 == 0]
+        edges = np.ravel([(failed.start, failed.stop) for failed in segment.failures])
+        good = numbers[np.searchsorted(edges, numbers, "right") % 2 == 0]  # A failure is past an odd number of edges.
         here, there = good - start, good - segment.start
     found.status[row, here] = DONE
     for name, values in zip(segment.variables, table[:, there], strict=True):

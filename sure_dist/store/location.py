@@ -90,7 +90,7 @@ class Location:
         path, paths = self._path(name), []
         with self._access("write", if_there=True):
             if self._on_server and not self.filesystem.isdir(path):  # FTP can search only a folder.
-                paths = [path] * self.filesystem.isfile(path)
+                paths = [path] if self.filesystem.isfile(path) else []
             else:
                 paths = self.filesystem.find(path)
         with ThreadPoolExecutor(8) as pool:

@@ -77,7 +77,14 @@ def last_run(location: Location) -> Run | None:
         return None
     try:
         fields = json.loads(location.read(f"{FOLDER}/{names[-1]}"))
-        return Run(names[-1], *(type(usual)(fields[key]) for key, usual in vars(Run("")).items() if key != "name"))
+        return Run(
+            names[-1],
+            state=str(fields["state"]),
+            message=str(fields["message"]),
+            written=float(fields["written"]),
+            machine=str(fields["machine"]),
+            process=int(fields["process"]),
+        )
     except (ValueError, TypeError, KeyError):
         return Run(names[-1], "failed", "The record of the last run is damaged.")
 
@@ -99,7 +106,8 @@ def refuse_if_busy(location: Location) -> None:
 def start_run(location: Location) -> Run:
     refuse_if_busy(location)
     previous = last_run(location)
-    run = Run(f"{int(previous.name[:6]) + 1 if previous else 1:06}-{uuid.uuid4().hex}")
+    number = int(previous.name[:6]) + 1 if previous else 1
+    run = Run(f"{number:06}-{uuid.uuid4().hex}")
     run.save(location)
     return run
 

@@ -42,7 +42,17 @@ def store_status(journal: Journal) -> Status:
             return store_status(journal)
     done, failed, total, failures = journal.tally(journal.grid.wanted)
     state, message = _state(journal, bool(damaged), total - done, failed)
-    return Status(state, done, failed, total, active, message, failures, damaged, int(journal.grid.imprecise.sum()))
+    return Status(
+        state=state,
+        done=done,
+        failed=failed,
+        total=total,
+        active=active,
+        message=message,
+        failures=failures,
+        damaged=damaged,
+        imprecise_cells=int(journal.grid.imprecise.sum()),
+    )
 
 
 def _state(journal: Journal, damaged: bool, missing: int, failed: int) -> tuple[str, str]:

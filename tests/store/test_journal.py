@@ -11,7 +11,7 @@ import zarr
 
 from sure_dist import InputError
 from sure_dist.store import arrays
-from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment
+from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Segment
 from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
@@ -33,7 +33,7 @@ def random_store(folder, rng):
         builder = BlockBuilder(request.identity)
         for cell in rng.integers(0, 6, 3):
             start, first, last, stop = sorted(rng.choice(41, 4).tolist())
-            failures = [[first, last, f"error {first}", ""]] * (first < last)
+            failures = [Failed(first, last, f"error {first}", "")] if first < last else []
             segment = Segment(journal.grid.cell(cell), start, stop, ["x"], failures)
             builder.add(segment, {"x": truth[cell, start:stop]})
             status[cell, first:last] = np.where(status[cell, first:last] == DONE, DONE, FAILED)
@@ -74,7 +74,7 @@ def test_consecutive_slices_share_a_segment_up_to_its_limit(tmp_path):
     request, values = Request("made up", 0, {}, [5 * third]), np.arange(5.0 * third)
     journal, builder = Journal(Location(tmp_path), request), BlockBuilder(request.identity)
     for start in range(0, 5 * third, third):
-        failures = [[start + 1, start + 2, "error", ""]]
+        failures = [Failed(start + 1, start + 2, "error", "")]
         builder.add(Segment(cell, start, start + third, ["x"], failures), {"x": values[start : start + third]})
     path, parts = builder.finish()
     journal.location.write(path, *parts)
