@@ -50,7 +50,7 @@ class Cluster:
 
     def __init__(self, client: Any, work: Work, workers: LocalWorkers | None = None) -> None:
         self.client, self.work, self.workers = client, work, workers
-        self.threads = len(workers.processes) if workers else 1
+        self.threads = workers.count if workers else 1
         """How many tasks can run at once, or 1 with no workers."""
         # A task's key with its result or its error; None only wakes the reader.
         self._arrivals: queue.SimpleQueue[tuple[str, Any, BaseException | None] | None] = queue.SimpleQueue()

@@ -47,7 +47,7 @@ def open_cluster(work: Work, client: Any, scheduler: str | None, workers: int | 
             client = _connect(stack, scheduler)
         else:
             with uninterrupted():
-                client, local = _start_local(stack, workers or CPU_COUNT)
+                client, local = _start_local(stack, work, workers or CPU_COUNT)
         cluster = Cluster(client, work, local)
         stack.callback(cluster.close)
         if local is None:
@@ -67,9 +67,9 @@ def _check_client(client: Any) -> None:
         raise InputError("This client is closed or asynchronous. Pass one that is connected, and not asynchronous.")
 
 
-def _start_local(stack: ExitStack, count: int) -> tuple[Any, LocalWorkers]:
+def _start_local(stack: ExitStack, work: Work, count: int) -> tuple[Any, LocalWorkers]:
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True))
-    workers = LocalWorkers(count, scratch)
+    workers = LocalWorkers(count, scratch, work.has_user_code)
     stack.callback(workers.close)
     stack.enter_context(_quiet_dask())
     from distributed import Client, LocalCluster, Security

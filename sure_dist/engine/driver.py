@@ -100,7 +100,7 @@ class Driver:
                     self._write_arrays(self.heartbeat.check_ownership)
 
     def _prepare_arrays(self) -> None:
-        """While the workers are busy with their first tasks. From now on a new store opens, all NaN."""
+        """While the workers start, or do their first tasks. From now on a new store opens, all NaN."""
         _load_libraries()
         if not self.journal.headers:
             self._patiently(lambda: self._write_arrays(self.heartbeat.check))
@@ -126,7 +126,7 @@ class Driver:
         while self._backlog or self._running:
             self.heartbeat.check()
             self._top_up(cluster)
-            if not prepared and (self._running > cluster.threads or not self._backlog):
+            if not prepared and (self._running or not cluster.addresses):
                 self._prepare_arrays()
                 prepared = True
             if finished := cluster.next_result(0.25):

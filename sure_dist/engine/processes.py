@@ -35,15 +35,20 @@ def spawn(module: str, *arguments: str) -> "subprocess.Popen[bytes]":
     )
 
 
-def kill(process: "subprocess.Popen[bytes]") -> None:
-    """Kill ``process`` and whatever it started."""
-    if process.poll() is None:
-        _kill_family(process.pid)
+def kill_family(*process_ids: int) -> None:
+    """Kill these processes and whatever they started."""
+    for process_id in process_ids:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(process_id)
+            for member in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:
-    """Kill ``process``, wait for it and close its pipes."""
-    kill(process)
+    """Kill ``process`` and whatever it started, wait for it and close its pipes."""
+    if process.poll() is None:
+        kill_family(process.pid)
     process.wait()
     for pipe in (process.stdin, process.stdout):
         with suppress(OSError):
@@ -61,10 +66,17 @@ def become_child() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     collect_seldom()
-    if sys.platform == "linux":  # The thread below cannot act while other code holds the GIL.
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
-    threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
+    follow_parent(int(sys.argv[1]))
     return requests, replies
+
+
+def follow_parent(parent_id: int) -> None:
+    """Die when the parent does. Linux sees to that itself; elsewhere a thread does, when it gets the GIL."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() == parent_id:  # If not, it may have died already.
+            return
+    threading.Thread(target=_follow, args=[parent_id], daemon=True).start()
 
 
 def collect_seldom() -> None:
@@ -77,15 +89,7 @@ def _follow(parent_id: int) -> None:
         parent = psutil.Process(parent_id)
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.25)
-    _kill_family(os.getpid())
-
-
-def _kill_family(process_id: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(process_id)
-        for member in [*process.children(recursive=True), process]:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+    kill_family(os.getpid())
 
 
 def _is_script_folder(folder: str) -> bool:

@@ -81,11 +81,13 @@ def test_sigkill_to_the_process_that_drives_the_job_again_and_again(processes, b
     assert not list(Path("store").rglob("*.partial"))
 
 
-def test_local_workers_that_are_killed_are_replaced(processes, busy):
+@pytest.mark.parametrize("victims", ["workers", "their nursery"])
+def test_local_workers_that_are_killed_are_replaced(processes, busy, victims):
     submit = processes.command(*SUBMIT, "--workers", 2)
     wait_until("computing", 0)
-    for worker in family(submit)[1:]:
-        worker.kill()
+    (nursery,) = family(submit)[0].children()
+    for victim in nursery.children() if victims == "workers" else [nursery]:
+        victim.kill()
     assert_ended(finish(submit), 0)
     assert_complete("store", busy)
 
@@ -122,8 +124,8 @@ def test_a_frozen_worker_is_passed_over(processes, gated, monkeypatch, local):
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(sure_dist.run, "gated.toml", "store", **where)
         wait_for_more_blocks("store")
-        ours = (child for child in psutil.Process().children() if "sure_dist.engine.local" in child.cmdline())
-        frozen = next(ours) if local else scheduler.workers[0]
+        nurseries = (child for child in psutil.Process().children() if "sure_dist.engine.local" in child.cmdline())
+        frozen = next(nurseries).children()[0] if local else scheduler.workers[0]
         frozen.send_signal(signal.SIGSTOP)
         Path("gate").unlink()
         try:
