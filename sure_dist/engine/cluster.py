@@ -148,7 +148,8 @@ class Cluster:
         call.worker = self._vacancies.popleft() if self._vacancies else random.choice([*self._look.threads] or [None])
         where = {"workers": [call.worker], "allow_other_workers": True} if call.worker else {}
         with self.connection():
-            parts = call.function, self._place(), _Opaque(call.arguments)
+            # Dask keeps its last thousand messages, and as bytes the arguments take a tenth of the memory.
+            parts = call.function, self._place(), pickle.dumps(call.arguments)
             call.future = self.client.submit(_call, *parts, key=key, **where)
             self._calls[key] = call
             self._loads[call.worker] += 1
@@ -233,5 +234,5 @@ def _same(work: _Opaque) -> _Opaque:
     return work
 
 
-def _call(function: Callable[..., Any], work: _Opaque, arguments: _Opaque) -> Any:
-    return function(work.value, *arguments.value)
+def _call(function: Callable[..., Any], work: _Opaque, arguments: bytes) -> Any:
+    return function(work.value, *pickle.loads(arguments))

@@ -135,8 +135,7 @@ def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]
 
     files: dict[str, Any] = {}
     memory = zarr.storage.MemoryStore(files)
-    others = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
-    root = zarr.create_group(memory, zarr_format=3, attributes=dataset.attrs | {"coordinates": others})
+    root = zarr.create_group(memory, zarr_format=3)
     for name, variable in dataset.variables.items():
         results = name == STATUS or name in dataset.data_vars
         array = root.create_array(
@@ -151,11 +150,15 @@ def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]
         )
         if not results:
             array[...] = variable.values
-    contents = {name: buffer.to_bytes() for name, buffer in files.items()}
+    contents = {name: buffer.to_bytes() for name, buffer in files.items() if name != _METADATA}
+    group = {"zarr_format": 3, "node_type": "group"}
+    others = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
     # zarr.consolidate_metadata writes the same, but with a warning that cannot be silenced safely among threads.
     members = {str(name): json.loads(contents[f"{name}/{_METADATA}"]) for name in dataset.variables}
-    consolidated = {"consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members}}
-    root_metadata = json.dumps(json.loads(contents.pop(_METADATA)) | consolidated).encode()
+    root_metadata = group | {
+        "attributes": dataset.attrs | {"coordinates": others},
+        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
+    }
     # As a group of its own, the journal is passed over without a warning by readers that list the store.
-    group = json.dumps({"zarr_format": 3, "node_type": "group"}).encode()
-    return contents | {f"{JOURNAL}/{_METADATA}": group, _METADATA: root_metadata}
+    contents[f"{JOURNAL}/{_METADATA}"] = json.dumps(group).encode()
+    return contents | {_METADATA: json.dumps(root_metadata).encode()}
