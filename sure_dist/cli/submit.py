@@ -26,7 +26,7 @@ _HEADLINE_REPLICATIONS = 10**9  # With more, reading them all for the closing ta
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler: an address or a scheduler file.")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a key with a TOML value.")
 @click.option("--detach", is_flag=True, help="Return once the scheduler has the job.")
-@click.option("--dry-run", is_flag=True, help="Check the job and estimate its size and time, without running it.")
+@click.option("--dry-run", is_flag=True, help="Check the job and estimate its size and time, without storing anything.")
 @interruptible("Interrupted. What was finished is kept, and the same command resumes.")
 def submit(
     job_file: Path,
@@ -91,12 +91,21 @@ def _show_forecast(forecast: "Forecast", at_most: bool) -> None:
     from sure_dist.engine.progress import duration
 
     about = "at most about" if at_most else "about"
-    stored = forecast.replications - forecast.missing
+    replications = f"at most {forecast.replications:,}" if at_most else f"{forecast.replications:,}"
+    if stored := forecast.replications - forecast.missing:
+        replications += f" ({stored:,} stored)"
     lines = {
         "cells": f"{forecast.cells:,}",
-        "replications": "at most " * at_most + f"{forecast.replications:,}" + f" ({stored:,} stored)" * bool(stored),
+        "replications": replications,
         "tasks": f"{about} {forecast.tasks:,}",
         "store size": f"{about} {decimal(forecast.store_bytes)} in {forecast.store}",
         "time": f"{about} {duration(forecast.seconds)} on {forecast.workers} worker{'s' * (forecast.workers > 1)}",
     }
     click.echo("\n".join(f"{name:<14}{text}" for name, text in lines.items()))
+    if forecast.missing:
+        basis = "a short trial on this machine" if forecast.tried else "a guess, as a replication is too slow to try"
+        click.echo(
+            f"The time comes from {basis}. It assumes a free core for each worker, and is rough: "
+            "it leaves out compiling, storing and cells that are slow to set up.",
+            err=True,
+        )

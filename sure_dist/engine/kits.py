@@ -36,6 +36,10 @@ _lock = threading.Lock()
 _kits: set[Kit] = set()
 
 
+def simulator_for(work: Work) -> Simulator | IsolatedSimulator:
+    return IsolatedSimulator(work) if work.has_user_code else Simulator(work)
+
+
 @contextmanager
 def borrowed_kit(work: Work) -> Iterator[Kit]:
     kit = _idle_kit(work) or _new_kit(work)
@@ -58,7 +62,7 @@ def _idle_kit(work: Work) -> Kit | None:
 def _new_kit(work: Work) -> Kit:
     if differences := mismatches(work.versions, versions()):
         raise InputError(f"A worker has {', '.join(differences)}. Install the same versions on every machine.")
-    kit = Kit(work.token, IsolatedSimulator(work) if work.has_user_code else Simulator(work), _abandonment())
+    kit = Kit(work.token, simulator_for(work), _abandonment())
     with _lock:
         _kits.add(kit)
     threading.Thread(target=_mind, args=[kit], name="sure-dist kit", daemon=True).start()

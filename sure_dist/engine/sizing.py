@@ -33,7 +33,7 @@ class Backlog:
 
     def __init__(self, plan: Plan, probing: bool = False) -> None:
         self.probing, self._grains = probing, plan.grains
-        self._guess: list[float] = [_UNKNOWN_SECONDS] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
+        self.guesses: list[float] = [_UNKNOWN_SECONDS] * len(plan.cells) if plan.costs is None else plan.costs.tolist()
         self._measured: dict[int, float] = {}
         self._ratios: deque[float] = deque(maxlen=25)
         self._set_ups: deque[float] = deque(maxlen=101)
@@ -49,7 +49,7 @@ class Backlog:
 
     def add(self, spans: Iterable[Span]) -> None:
         """Very slow replications go first, so that none of them is left to run alone at the end."""
-        ordered = sorted(spans, key=lambda span: -int(self._guess[span.cell] / SHORTEST_SECONDS))
+        ordered = sorted(spans, key=lambda span: -int(self.guesses[span.cell] / SHORTEST_SECONDS))
         if self.probing:
             random.Random(0).shuffle(ordered)
         self.give_back(ordered)
@@ -64,7 +64,7 @@ class Backlog:
         self._count(cell, -left)
         self._measured[cell] = max(seconds_each, 1e-9)
         self._count(cell, left)
-        self._ratios.append(self._measured[cell] / self._guess[cell])
+        self._ratios.append(self._measured[cell] / self.guesses[cell])
         self._set_ups.append(set_up_seconds)
 
     @property
@@ -92,7 +92,7 @@ class Backlog:
         taken, time_left, room = [], seconds, MOST_REPLICATIONS
         for _ in range(len(self._spans)):
             cell, start, stop = self._spans.popleft()
-            cost, grain = self._measured.get(cell) or ratio * self._guess[cell], self._grains[cell]
+            cost, grain = self._measured.get(cell) or ratio * self.guesses[cell], self._grains[cell]
             affordable = min(room, time_left / cost, _PROBE_CALLS * grain if self.probing else room)
             end = min(stop, batch_boundary(start, int(affordable), grain))
             if end < stop:
@@ -123,7 +123,7 @@ class Backlog:
         if cell in self._measured:
             self._measured_seconds += replications * self._measured[cell]
         else:
-            self._guessed_seconds += replications * self._guess[cell]
+            self._guessed_seconds += replications * self.guesses[cell]
 
 
 def _length(left: float, spent: float, threads: int) -> float:
