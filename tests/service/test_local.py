@@ -74,7 +74,10 @@ def test_run_in_a_notebook_can_be_interrupted_and_run_again(processes, gated):
         notebook.execute("import sure_dist; sure_dist.run('gated.toml', 'gated')")
         progress_in("gated")
         kernel.interrupt_kernel()
-        assert notebook.get_shell_msg(timeout=10)["content"]["ename"] == "KeyboardInterrupt"
+        # A kernel that was slow to start has been asked for its details more than once.
+        while (reply := notebook.get_shell_msg(timeout=10))["msg_type"] == "kernel_info_reply":
+            pass
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
         Path("gate").unlink()
         said = []
         for cell in ("sure_dist.run('gated.toml', 'gated');", NOTEBOOK_CELL):
