@@ -1,23 +1,24 @@
 """Exact sample quantiles of any number of replications, with their Monte Carlo error."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.results import Results, axes_of, replications
-from sure_dist.analysis.stream import Stream, pieces
-from sure_dist.analysis.summary import Account, Columns, assemble
+from sure_dist.analysis.neighbourhood import Neighbourhood
+from sure_dist.analysis.results import Results, replications, store_cells
+from sure_dist.analysis.stream import pieces
+from sure_dist.analysis.summary import Columns, Statuses, assemble
 from sure_dist.errors import InputError
-from sure_dist.store.grid import tile_shape, tiles
+from sure_dist.store.names import REPLICATION, STATUS
 
 QUARTILES = (0.25, 0.5, 0.75)
 MAX_QUANTILES = 100
 
-_TAIL, _Z = 0.025, 1.959963984540054
-_SORTED_VALUES = 2**23
-_DIGIT = 16
-_SIGN = np.uint64(1 << 63)
+_TAIL = 0.025  # The chance that the true quantile is beyond one end of its interval.
+_NORMAL_WIDTH = 2 * NormalDist().inv_cdf(1 - _TAIL)  # Of such an interval, in standard errors.
+_MARGIN = 8.0  # In standard deviations, of which the interval takes 2. Replications overrun the rest once in 10⁸ rows.
 
 
 def quantiles(results: Results, probabilities: float | Sequence[float] = QUARTILES) -> xr.Dataset:
@@ -30,24 +31,80 @@ def quantiles(results: Results, probabilities: float | Sequence[float] = QUARTIL
     """
     levels = _checked(probabilities)
     results = replications(results)
-    account = Account(results)
-    for cells, values in pieces(results):
-        account.add(cells, values)
-    counts = {name: account.columns(name) for name in account.moments}
-    ranks = {name: _ranks(found["count"], levels) for name, found in counts.items()}
-
-    columns: dict[str, Columns] = {}
-    for name, found in _order_statistics(results, ranks).items():
-        value, lower, upper = np.moveaxis(found, -1, 0)
-        with np.errstate(invalid="ignore", over="ignore"):
-            se = np.where(lower == upper, 0, (upper - lower) / (2 * _Z))
-        columns[name] = {"value": value, "se": se, "lower": lower, "upper": upper}
-        for key in ("count", "failed", "infinite", "undefined", "pending"):
-            columns[name][key] = np.broadcast_to(counts[name][key][:, None], value.shape)
+    margin = _MARGIN
+    while (columns := _one_pass(results, levels, margin)) is None:  # The values are in some order, such as sorted.
+        margin *= 8
     axis = "quantile"
     while axis in results.variables or axis in results.dims:
         axis += "_"
     return assemble(results, columns, xr.Variable(axis, levels), quantile_axis=axis)
+
+
+def _one_pass(results: xr.Dataset, levels: np.ndarray, margin: float) -> dict[str, Columns] | None:
+    """The statistics by variable, or None if ``margin`` was too narrow for one of them."""
+    size, length = store_cells(results).size, results.sizes[REPLICATION]
+    statuses = Statuses(size)
+    searches = {str(name): _Search(size, length, levels, margin) for name in results.data_vars}
+    for cells, values in pieces(results):
+        for name, rows in values.items():
+            (statuses if name == STATUS else searches[name]).add(cells, rows)
+        if any(search.missed for search in searches.values()):
+            return None
+    return {name: search.columns(statuses) for name, search in searches.items()}
+
+
+class _Search:
+    """The order statistics of one variable in each of ``size`` cells, whose rows have ``length`` replications."""
+
+    def __init__(self, size: int, length: int, levels: np.ndarray, margin: float) -> None:
+        self._length, self._levels, self._margin = length, levels, margin
+        self._read, self._count, self._infinite = np.zeros((3, size), np.int64)
+        self._found = np.full((size, len(levels), 3), np.nan)  # As in ``_ranks``.
+        self._unfinished: dict[int, list[Neighbourhood]] = {}
+        self.missed = False
+
+    def add(self, cells: np.ndarray, rows: np.ndarray) -> None:
+        """``rows`` has all the replications of each of ``cells``, or the next piece of them."""
+        rows = np.sort(rows, axis=1)  # NaN goes last.
+        counts = np.full(len(cells), rows.shape[1])
+        if not np.isfinite(rows[:, [0, -1]]).all():
+            counts -= np.count_nonzero(np.isnan(rows), axis=1)
+            self._infinite[cells] += np.count_nonzero(np.isinf(rows), axis=1)
+        self._count[cells] += counts
+        self._read[cells] += rows.shape[1]
+        if rows.shape[1] == self._length:
+            ranks = _ranks(counts, self._levels)
+            self._found[cells] = np.where(ranks >= 0, rows[np.arange(len(cells))[:, None, None], ranks], np.nan)
+        else:
+            for cell, row, count in zip(cells.tolist(), rows, counts, strict=True):
+                self._add_piece(cell, row[:count])
+
+    def _add_piece(self, cell: int, piece: np.ndarray) -> None:
+        if cell not in self._unfinished:
+            self._unfinished[cell] = [Neighbourhood(level, self._margin) for level in self._levels]
+        for near in self._unfinished[cell]:
+            near.add(piece)
+        if self._read[cell] == self._length:
+            (ranks,) = _ranks(self._count[[cell]], self._levels)
+            for near, wanted, found in zip(self._unfinished.pop(cell), ranks, self._found[cell], strict=True):
+                if (values := near.order_statistics(wanted[wanted >= 0])) is None:
+                    self.missed = True
+                else:
+                    found[wanted >= 0] = values
+
+    def columns(self, statuses: Statuses) -> Columns:
+        value, lower, upper = np.moveaxis(self._found, -1, 0)
+        with np.errstate(invalid="ignore", over="ignore"):
+            se = np.where(lower == upper, 0, (upper - lower) / _NORMAL_WIDTH)
+        counts = {
+            "count": self._count,
+            "failed": statuses.failed,
+            "infinite": self._infinite,
+            "undefined": statuses.undefined(self._count),
+            "pending": statuses.pending,
+        }
+        by_level = {name: np.broadcast_to(count[:, None], value.shape) for name, count in counts.items()}
+        return {"value": value, "se": se, "lower": lower, "upper": upper} | by_level
 
 
 def _checked(probabilities: float | Sequence[float]) -> np.ndarray:
@@ -80,58 +137,3 @@ def _ranks(counts: np.ndarray, levels: np.ndarray) -> np.ndarray:
     value = np.ceil(p * m * (1 - 1e-15)).astype(np.int64)  # 0.07 × 100 is just over 7 in floating point.
     ranks = np.stack([value - 1, binomial_quantile(_TAIL) - 1, binomial_quantile(1 - _TAIL)], axis=-1)
     return np.where(ranks < m[..., None], ranks, -1)[cells]
-
-
-def _order_statistics(results: xr.Dataset, ranks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Rows that fit in memory are sorted, several at a time, and longer ones are searched in passes."""
-    found = {name: np.full(wanted.shape, np.nan) for name, wanted in ranks.items()}
-    whole, names = Stream(results), [name for name, wanted in ranks.items() if wanted.max(initial=-1) >= 0]
-    together = max(1, _SORTED_VALUES // max(1, whole.length))
-    for group in (names[start : start + together] for start in range(0, len(names), together)):
-        for box in tiles(whole.shape, tile_shape(whole.shape, max(1, together // len(group)))):
-            cells, part = (
-                whole.cells((*box, slice(None))),
-                results[group].isel(dict(zip(axes_of(results), box, strict=True))),
-            )
-            wanted = {name: ranks[name][cells].reshape(len(cells), -1) for name in group}
-            search = _by_sorting if whole.length <= _SORTED_VALUES else _by_digits
-            for name, values in search(part, wanted).items():
-                found[name][cells] = np.where(wanted[name] >= 0, values, np.nan).reshape(len(cells), -1, 3)
-    return found
-
-
-def _by_sorting(results: xr.Dataset, ranks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    stream = Stream(results)
-    rows = {name: np.empty((len(wanted), stream.length)) for name, wanted in ranks.items()}
-    for box in stream.boxes():
-        values, cells = stream.read(box), stream.cells(box)
-        for name, table in rows.items():
-            table[cells, box[-1]] = values[name].reshape(len(cells), -1)
-    for table in rows.values():
-        table.sort(axis=1)  # NaN goes last.
-    return {name: np.take_along_axis(table, ranks[name], axis=1) for name, table in rows.items()}
-
-
-def _by_digits(results: xr.Dataset, ranks: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Radix selection for one variable of one cell: each pass over it settles 16 more bits of every answer.
-
-    A float's bits sort as the float does, once the sign bit of a positive one is set and a negative one is inverted.
-    """
-    ((name, (wanted,)),) = ranks.items()
-    if wanted.max() < 0:
-        return {}
-    wanted, prefixes = np.maximum(wanted, 0), np.zeros(len(wanted), np.uint64)
-    for shift in range(64 - _DIGIT, -1, -_DIGIT):
-        tallies = {prefix: np.zeros(2**_DIGIT, np.int64) for prefix in prefixes}
-        for _, values in pieces(results):
-            bits = values[name][~np.isnan(values[name])].view(np.uint64)
-            keys = np.sort(np.where(bits >= _SIGN, ~bits, bits | _SIGN))
-            for prefix, tally in tallies.items():
-                last = prefix | np.uint64(2 ** (shift + _DIGIT) - 1)
-                within = keys[keys.searchsorted(prefix) : keys.searchsorted(last, "right")]
-                tally += np.bincount(((within - prefix) >> shift).astype(np.int64), minlength=len(tally))
-        for i, prefix in enumerate(prefixes):
-            digit = int(tallies[prefix].cumsum().searchsorted(wanted[i], "right"))
-            wanted[i] -= tallies[prefix][:digit].sum()
-            prefixes[i] |= np.uint64(digit << shift)
-    return {name: np.where(prefixes >= _SIGN, prefixes ^ _SIGN, ~prefixes).view(float)[None]}

@@ -65,7 +65,7 @@ class Account:
             **{kind: by_cell(known.get(name), self._cells) for kind, known in self._theory.items()},
             "infinite": moments.infinite,
             "finite_mean": moments.finite_mean,
-            "undefined": np.maximum(self.statuses.done - count, 0),
+            "undefined": self.statuses.undefined(count),
             "pending": self.statuses.pending,
         }
 
@@ -82,6 +82,10 @@ class Statuses:
             return
         for kind, count in ((DONE, self.done), (FAILED, self.failed), (PENDING, self.pending)):
             count[cells] += np.count_nonzero(status == kind, axis=1)
+
+    def undefined(self, count: np.ndarray) -> np.ndarray:
+        """How many ran but have no value, given the ``count`` that have one."""
+        return np.maximum(self.done - count, 0)
 
 
 def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable, **kind: str) -> xr.Dataset:

@@ -7,6 +7,8 @@ import xarray as xr
 from scipy import stats
 
 from sure_dist import InputError, quantiles
+from sure_dist.analysis import stream
+from sure_dist.analysis.neighbourhood import Neighbourhood
 from tests.analysis.datasets import noise, read, results
 
 LEVELS = [0.001, 0.125, 0.5, 0.75, 0.999]
@@ -43,16 +45,39 @@ def test_infinite_values_count_and_missing_ones_do_not():
     assert found["none"].sel(statistic="value").isnull().all()
 
 
-@pytest.mark.parametrize("room", [100, 400, 1000])
-def test_rows_too_long_to_sort_at_once_give_the_same_answer(room, monkeypatch):
-    rng = np.random.default_rng(0)
-    wild = rng.normal(size=(2, 300)) * 10.0 ** rng.integers(-300, 300, size=(2, 300))
-    tied = rng.choice([-math.inf, -1, 0, 1, np.nextafter(1, 2), math.inf, math.nan], size=(2, 300))
+@pytest.fixture
+def passes(monkeypatch):
+    """Rows are read in pieces of 500, and each pass over the results is listed."""
+    monkeypatch.setattr(stream, "PIECE", 500)
+    monkeypatch.setattr(stream, "_TILE_VALUES", 500)
+    made = []
+    monkeypatch.setattr(MODULE, "pieces", lambda data: made.append(data) or stream.pieces(data))
+    return made
+
+
+@pytest.mark.parametrize("order", ["random", "rising", "falling"])
+def test_rows_that_come_in_pieces_give_the_same_answer_and_replications_are_read_once(order, request):
+    rng, shape = np.random.default_rng(0), (2, 20_001)
+    wild = rng.normal(size=shape) * 10.0 ** rng.integers(-300, 300, size=shape)
+    wild[1, :1200] = math.nan
+    tied = rng.choice([-math.inf, -1, 0, 1, np.nextafter(1, 2), math.inf, math.nan], size=shape)
     tied[1] = math.nan
-    data = results({"wild": wild, "tied": tied}, {"a": [1, 2]})
+    arrange = {"random": np.asarray, "rising": np.sort, "falling": lambda x: np.sort(x)[:, ::-1]}[order]
+    data = results({"wild": arrange(wild), "tied": arrange(tied)}, {"a": [1, 2]})
     expected = quantiles(data, LEVELS)
-    monkeypatch.setattr(MODULE, "_SORTED_VALUES", room)
+    passes = request.getfixturevalue("passes")
     xr.testing.assert_identical(quantiles(data, LEVELS), expected)
+    assert (len(passes) == 1) == (order == "random")
+    xr.testing.assert_identical(quantiles(data.chunk(replication=7000), LEVELS), expected)
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_a_long_row_is_not_held_in_memory(ties):
+    rng, near = np.random.default_rng(0), Neighbourhood(0.5, 8)
+    for _ in range(1000):
+        near.add(np.sort(rng.integers(3, size=1000).astype(float) if ties else rng.normal(size=1000)))
+    assert sum(len(values) for values, _ in near._kept) < 20 * math.sqrt(1000 * 1000)
+    assert near.order_statistics(np.array([500_000])) == pytest.approx(int(ties), abs=4 * 1.25e-3)  # 4 se.
 
 
 def test_a_users_axis_named_quantile_is_left_alone():
