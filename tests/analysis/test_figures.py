@@ -100,6 +100,55 @@ def test_a_loose_bound_does_not_flatten_the_estimates(name):
     assert 4 < axes.get_ylim()[1] < 5
 
 
+def test_every_panel_of_the_papers_figure_has_its_bound_and_zero_in_view():
+    values = dict.fromkeys(["edf", "df", "test_error"], np.array([1.0, 1.01]))
+    data = results(values, {"signal": ["u", "v"], "n": [1, 2, 3]}, bound={"edf": [2] * 6})
+    for axes in figures(data.assign_attrs(study="excess_optimism"))["optimism"].axes[::3]:
+        assert axes.get_ylim()[0] < 0 < 2 < axes.get_ylim()[1]
+
+
+def test_infinite_values_stand_above_the_scale_and_zeros_do_not_flatten_the_rest():
+    means = np.array([[math.inf, 60, 1, 0.1, 0.05], [0] * 5])[..., None]
+    figure = plot(results({"x": means}, {"family": ["a", "b"], "t": [1, 2, 3, 4, 5]}))
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+    (axes,) = figure.axes
+    to_panel = axes.transAxes.inverted()
+    heights = (axes.transData + to_panel).transform([(1, y) for y in (0, 0.05, 0.1, 1, 60)])[:, 1]
+    assert (np.diff([0, *heights, 1]) > 0.03).all()
+    assert heights[0] < 0.1
+    (infinite,) = (line for line in axes.lines if not line.get_clip_on() and line.get_marker() == "o")
+    assert (infinite.get_transform() + to_panel).transform(infinite.get_xydata())[0, 1] > 1
+    low, high = plot(results({"x": [[1], [2], [math.inf]]}, {"t": [1, 2, 3]})).axes[0].get_xlim()
+    assert low < 1 < 3 < high
+
+
+@pytest.mark.parametrize(("error", "shared"), [(0.01, False), (1, True)])
+def test_a_panel_gets_its_own_scale_if_one_for_all_would_hide_more_than_noise(error, shared):
+    means = np.array([[4, 5, 6], [10, 50, 90], [10, 50, 100]])[..., None]
+    data = results({"x": means + np.array([-error, error])}, {"m": list("abc"), "t": [1, 2, 3]}).expand_dims(k=[1])
+    first, _, last = plot(data, color="k").axes
+    assert (first.get_ylim() == last.get_ylim()) == shared
+
+
+def test_q_error_sets_the_bootstrap_beside_the_truth(tmp_path, client):
+    sweep = {"distribution": "bernoulli", "measure": ["deviance", "squared"], "signal": "zero", "p": 2}
+    job = {"study": "q_error", "replications": 20, "sweep": sweep | {"n": [20, 30, 40], "bootstrap_draws": 4}}
+    data = run(job, tmp_path / "s.zarr", client)
+    figure = figures(data)["optimism_squared"]
+    assert words(figure.legends[0]) == ["Monte Carlo", "bootstrap", "observed", "naive"]
+    for axes, truth in zip(figure.axes, ["excess_optimism", "optimism", "excess_optimism_fixed"], strict=True):
+        for (_, drawn, _), name in zip(points(axes)[:2], [truth, f"{truth}_bootstrap"], strict=True):
+            np.testing.assert_allclose(drawn, data[name].sel(measure="squared").mean("replication"))
+
+
+def test_a_long_label_stays_inside_its_figure():
+    data = noise({"n": [1, 2, 3], "m": list("abc"), "family": ["shrinkage", "james_stein"]}, names=["excess_optimism"])
+    figure = plot(compare(data, "family=james_stein"), color="family")
+    figure.draw_without_rendering()
+    box = figure.axes[0].yaxis.label.get_window_extent()
+    assert 0 <= box.y0 < box.y1 <= figure.bbox.height
+
+
 def test_the_main_quantities_are_drawn_first():
     assert list(figures(noise({"n": [1, 2, 3]}, names="abc", headline=["c"]))) == list("cab")
 
@@ -125,7 +174,7 @@ def test_users_names_are_never_read_as_mathematics():
 def test_degenerate_values_are_drawn(row, axes):
     for figure in figures(results({"x": row}, axes)).values():
         figure.savefig(io.BytesIO(), format="png", dpi=20)
-        assert any("infinite" in text for text in words(figure)) == (math.inf in row)
+        assert any("infinite" in text or text == "∞" for text in words(figure)) == (math.inf in row)
 
 
 def test_comparisons_and_quantiles_are_plotted_too():

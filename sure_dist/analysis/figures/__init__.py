@@ -1,15 +1,14 @@
 """Figures of results, as matplotlib figures that belong to no window."""
 
-import textwrap
 from collections.abc import Iterator
 
 import xarray as xr
 from matplotlib.figure import Figure
 
 from sure_dist.analysis.figures.histogram import histogram_sheet
-from sure_dist.analysis.figures.optimism import has_columns, optimism_sheets
+from sure_dist.analysis.figures.optimism import PLANS, optimism_sheets
 from sure_dist.analysis.figures.roles import MAX_PANELS
-from sure_dist.analysis.figures.style import Sheet, text
+from sure_dist.analysis.figures.style import Sheet, wrapped
 from sure_dist.analysis.figures.sweep import sweep_sheet
 from sure_dist.analysis.quantiles import quantiles
 from sure_dist.analysis.results import Conditions, Results, opened, recorded, replications, select
@@ -17,7 +16,7 @@ from sure_dist.analysis.summary import present, require_cells, statistic, summar
 from sure_dist.errors import InputError
 
 _ALL_PANELS = 120  # Drawing is slow, so the figures of single quantities share these, down to four each.
-_BESIDE_COLUMNS = ("edf", "loss", "excess_risk", "tuning")
+_OWN_UNITS = "Families may tune different things, such as a threshold or a penalty, whose sizes do not compare."
 
 
 def plot(
@@ -56,13 +55,13 @@ def tuning_quartiles(results: xr.Dataset) -> xr.Dataset | None:
 def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None, every: bool = False) -> Iterator[Sheet]:
     """The study's own figures, and then single quantities against the sweep, its main ones first.
 
-    Excess optimism has so many that only a few follow its own figures, unless ``every`` is set.
+    The studies of optimism have so many that only a few follow their own figures, unless ``every`` is set.
     """
     study, main = results.attrs.get("study"), recorded(results, "headline", [])
     names = sorted(present(summary), key=lambda name: name not in main)
-    if study == "excess_optimism" and has_columns(summary):
-        yield from optimism_sheets(summary)
-        names = names if every else [name for name in _BESIDE_COLUMNS if name in names]
+    if (plan := PLANS.get(str(study))) and plan.fits(summary):
+        yield from optimism_sheets(summary, plan)
+        names = names if every else [name for name in plan.singles if name in names]
     elif study == "thresholding":
         from sure_dist.analysis.figures.thresholding import law_sheet, risk_sheets
 
@@ -70,17 +69,20 @@ def sheets(results: xr.Dataset, summary: xr.Dataset, tuning: xr.Dataset | None, 
             yield law_sheet(results, summary)
         yield from risk_sheets(summary)
         names = [name for name in names if name not in ("deleted", "squared_error")]
+    most_panels = min(MAX_PANELS, max(4, _ALL_PANELS // max(1, len(names))))
     for name in names:
         if statistic(summary, name, "count").size == 1:
             yield histogram_sheet(results, summary, name)
-            continue
-        medians = tuning.sel({tuning.attrs["quantile_axis"]: [0.5]}) if tuning and name == "tuning" else None
-        yield sweep_sheet(medians or summary, name, most_panels=min(MAX_PANELS, max(4, _ALL_PANELS // len(names))))
+        elif name == "tuning" and tuning is not None:
+            medians = tuning.sel({tuning.attrs["quantile_axis"]: [0.5]})
+            remark = _OWN_UNITS if summary.sizes.get("family", 1) > 1 else ""
+            yield sweep_sheet(medians, name, most_panels=most_panels, remark=remark)
+        else:
+            yield sweep_sheet(summary, name, most_panels=most_panels)
 
 
 def _noted(sheet: Sheet) -> Figure:
     """A figure on its own has no caption to say that it shows only a part, so it says so itself."""
     if sheet.part:
-        lines = textwrap.wrap(text(sheet.part, 400), int(16 * sheet.figure.get_figwidth()))
-        sheet.figure.suptitle("\n".join(lines), fontsize=8)
+        sheet.figure.suptitle(wrapped(sheet.part, sheet.figure.get_figwidth()), fontsize=8)
     return sheet.figure

@@ -7,15 +7,15 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from sure_dist.analysis.figures.marks import LARGEST
-from sure_dist.analysis.figures.style import BLUE, BOUND, EXACT, SIZE, Sheet, grid, key, legend_below, text
+from sure_dist.analysis.figures.style import BLUE, BOUND, EXACT, LARGEST, SIZE, Sheet, grid, key, legend_below, text
+from sure_dist.analysis.figures.sweep import left_out
 from sure_dist.analysis.stream import pieces
 from sure_dist.analysis.summary import statistic
 
 _FILL = "#B9D9EE"
 FILL_KEY = Patch(color=_FILL)
 
-_WHOLE = 60
+_MOST_WHOLE = 60  # Up to so many whole numbers get a bin each.
 
 
 def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> Sheet:
@@ -29,10 +29,11 @@ def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> 
 
     figure, ((axes,),) = grid(1, 1)
     keys: dict[str, object] = {"replications": FILL_KEY}
-    if whole and 0 <= high - low < _WHOLE and abs(high) < 1e12:
+    if whole and 0 <= high - low < _MOST_WHOLE and abs(high) < 1e12:
         draw_histogram(axes, results, quantity, np.arange(low - 0.5, high + 1), count)
         axes.locator_params("x", integer=True)
     elif low <= high:
+        # Values that are all equal, or nearly, still need bins of some width.
         room = 0 if high - low > 1e-12 * abs(high) + 1 / LARGEST else 0.05 * abs(high) + 1 / LARGEST
         draw_histogram(axes, results, quantity, bin_edges(low - room, high + room, count), count)
     for label, value, style in (
@@ -47,9 +48,11 @@ def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> 
         axes.axvspan(mean - se, mean + se, color=BLUE, alpha=0.3, linewidth=0)
     axes.set_xlabel(text(quantity), fontsize=SIZE)
     axes.set_ylabel("density", fontsize=SIZE)
-    axes.set_title(f"{infinite:,.0f} of {count:,.0f} values are infinite" * bool(infinite), fontsize=SIZE)
+    if infinite:
+        axes.set_title(f"{infinite:,.0f} of {count:,.0f} values are infinite", fontsize=SIZE)
     legend_below(figure, keys)
-    return Sheet(quantity, quantity, "The replications, and their mean ± one standard error.", "", figure)
+    words = f"The replications, and their mean ± one standard error. {left_out(summary, quantity)}".strip()
+    return Sheet(quantity, quantity, words, "", figure)
 
 
 def bin_edges(low: float, high: float, count: float) -> np.ndarray:
@@ -60,12 +63,12 @@ def draw_histogram(
     axes: Axes, cell: xr.Dataset, quantity: str, edges: np.ndarray, count: float, apart: float = np.nan
 ) -> float:
     """The density among ``count`` replications, in equal bins. Returns the share that equals ``apart``, left out."""
-    tallies, left_out = np.zeros(len(edges) - 1), 0
+    tallies, set_apart = np.zeros(len(edges) - 1), 0
     for values in _finite(cell, quantity):
         tallies += np.histogram(values[values != apart], len(tallies), (edges[0], edges[-1]))[0]
-        left_out += int(np.count_nonzero(values == apart))
+        set_apart += int(np.count_nonzero(values == apart))
     axes.stairs(tallies / count / np.diff(edges), edges, fill=True, color=_FILL)
-    return left_out / count
+    return set_apart / count
 
 
 def _finite(cell: xr.Dataset, quantity: str) -> Iterator[np.ndarray]:

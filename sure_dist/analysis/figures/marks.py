@@ -7,16 +7,17 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import ScaledTranslation, Transform
 
 from sure_dist.analysis.figures.roles import Roles
-from sure_dist.analysis.figures.style import SIZE, set_log, text
+from sure_dist.analysis.figures.style import CHARACTERS_PER_INCH, INFINITY_STRIP, LARGEST, SIZE, set_log, text
 from sure_dist.analysis.results import is_numeric, short_labels
 
-_BARS = 40
-_STROKE = 0.1  # Half its length, in inches.
-_LOOSE = 6
-LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
+LOOSE_BOUNDS = "A bound far above the estimates leaves its panel."
+
+_MOST_BARS = 40  # More points than this are a line in a band.
+_HALF_STROKE = 0.1  # In inches.
+_LOOSE = 4  # A bound is far above the estimates at this many times the largest.
 
 
 class Across:
@@ -40,12 +41,14 @@ class Across:
     def prepare(self, axes: Axes, labelled: bool = True) -> None:
         """Call it after drawing."""
         if not self.numeric:
-            inches = axes.get_position().width * axes.figure.bbox.width / axes.figure.dpi
-            slanted = len(self.labels) * max(map(len, self.labels)) > 14 * inches
+            inches = axes.figure.bbox.width / axes.figure.dpi / axes.get_gridspec().ncols - 0.5  # type: ignore[union-attr]
+            slanted = len(self.labels) * max(map(len, self.labels)) > CHARACTERS_PER_INCH * inches
             style: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
             axes.set_xticks(self.places, [text(label, 24) for label in self.labels], **style)
             axes.set_xlim(-0.5, len(self.places) - 0.5)
-            axes.tick_params("x", length=0)
+            axes.set_xticks(self.places[1:] - 0.5, minor=True)  # Lines that show which points belong to which name.
+            axes.grid(axis="x", which="minor", color="#E4E4E4", linewidth=0.6)
+            axes.tick_params("x", which="both", length=0)
         elif log_spaced(self.places):
             set_log(axes, "x", self.places)
         elif self.whole:
@@ -59,22 +62,27 @@ class Across:
     ) -> None:
         """Points with bars between the two rows of ``ends``, or a line in a band if there are many.
 
-        An infinite value is a triangle at the edge. ``shift``, from -1 to 1, parts the series that share a name.
+        +∞ goes in a strip above the panel, and −∞ is a triangle at its foot. An arrow is a bar with no upper end.
+        ``shift``, from -1 to 1, parts the series that share a name.
         """
         x, values, ends = self._at(shift), values[self._order], ends[:, self._order]
         colour, finite = style["color"], abs(values) < LARGEST
-        for far, edge, marker in ((values >= LARGEST, 0.98, "^"), (values <= -LARGEST, 0.02, "v")):
+        for far, edge, place, marks in (
+            (values >= LARGEST, 1, _in_strip(axes, axes.get_xaxis_transform()), style),
+            (values <= -LARGEST, 0, axes.get_xaxis_transform(), {"color": colour, "marker": "v", "markersize": 5}),
+        ):
             if far.any():
-                place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False, "scaley": False}
-                axes.plot(x[far], [edge] * far.sum(), marker, color=colour, markerfacecolor="white", ms=5, **place)
+                heights = np.full(far.sum(), edge)
+                axes.plot(x[far], heights, transform=place, linestyle="", clip_on=False, scaley=False, **marks)
+                axes.update_datalim(np.column_stack([x[far], heights]), updatey=False)
         drawn = ~np.isnan(values)
         x, y, ends = x[drawn], np.where(finite, values, np.nan)[drawn], ends[:, drawn]
         endless = (ends[1] >= LARGEST) & ~np.isnan(y)
-        for at, height in zip(x[endless][:_BARS], y[endless], strict=False):
+        for at, height in zip(x[endless][:_MOST_BARS], y[endless], strict=False):
             arrow = {"arrowstyle": "->", "color": colour, "shrinkA": 0, "shrinkB": 0, "mutation_scale": 7}
             axes.annotate("", (at, 1), (at, height), axes.get_xaxis_transform(), "data", arrow)
         ends = np.where(abs(ends) < LARGEST, ends, y)
-        if finite.sum() > _BARS:
+        if finite.sum() > _MOST_BARS:
             axes.fill_between(x, *ends, color=colour, alpha=0.25, linewidth=0)
             axes.plot(x, y, color=colour, linewidth=0.9)
         elif finite.any():
@@ -91,15 +99,29 @@ class Across:
         alone = there[1:-1] & ~(self.numeric & (there[:-2] | there[2:]))
         if (there[1:-1] & ~alone).any():
             axes.add_artist(Line2D(x, y, **style))
-        half = _STROKE * (1 if self.numeric else min(1, 3 / len(x)))
+        half = _HALF_STROKE * (1 if self.numeric else min(1, 3 / len(x)))
         for at, height in zip(x[alone], y[alone], strict=True):
             inches = axes.figure.dpi_scale_trans + ScaledTranslation(at, height, axes.transData)  # type: ignore[arg-type]
             axes.add_artist(Line2D([-half, half], [0, 0], transform=inches, **style))
         axes.update_datalim(np.column_stack([x, y])[y <= reach])
+        axes.autoscale(axis="y")
         return bool(there.any())
 
     def _at(self, shift: float) -> np.ndarray:
         return self.places[self._order] + (0 if self.numeric else 0.28 * shift)
+
+
+def shade_infinity(axes: Axes, label: str) -> None:
+    """Shade the strip above the panel, so that no infinite value is read off the scale."""
+    place = _in_strip(axes, axes.transAxes)
+    band: dict[str, Any] = {"color": "#F0F0F0", "linewidth": 0.75 * INFINITY_STRIP, "solid_capstyle": "butt"}
+    axes.add_artist(Line2D([0, 1], [1, 1], transform=place, clip_on=False, zorder=0, **band))
+    axes.annotate(label, (0, 1), (-6, 0), place, "offset points", ha="right", va="center", fontsize=SIZE + 1)
+
+
+def _in_strip(axes: Axes, transform: Transform) -> Transform:
+    """``transform``, with the top of the panel moved to the middle of the strip for infinite values."""
+    return transform + ScaledTranslation(0, 0.7 * INFINITY_STRIP / 72, axes.figure.dpi_scale_trans)  # type: ignore[arg-type]
 
 
 def bars(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -114,6 +136,7 @@ def bound_reach(estimates: np.ndarray) -> float:
 
 
 def shifts(count: int) -> np.ndarray:
+    """Even places from -1 to 1 for series side by side. One or two stay nearer the middle."""
     return np.linspace(-1, 1, count) * min(1, (count - 1) / 2)
 
 
@@ -122,5 +145,5 @@ def log_spaced(values: np.ndarray) -> bool:
     positive = np.sort(values[values > 0])
     if values.min() < 0 or len(positive) < 3 or positive[-1] < 15 * positive[0]:
         return False
-    logs = np.log(positive)
-    return bool(np.diff(logs).max() / np.ptp(logs) < 0.85 * np.diff(positive).max() / np.ptp(positive))
+    widest_gap, widest_log_gap = (np.diff(places).max() / np.ptp(places) for places in (positive, np.log(positive)))
+    return bool(widest_log_gap < 0.85 * widest_gap)

@@ -1,117 +1,186 @@
-"""Figures 2 and 3 of Tibshirani and Rosset, for any sweep of the excess-optimism study."""
+"""Each estimate of optimism beside the truth, as in Figures 2 and 3 of Tibshirani and Rosset, for any sweep."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from sure_dist.analysis.figures.marks import LARGEST, Across, bars, bound_reach, shifts
-from sure_dist.analysis.figures.roles import assign, axis_across, describe
-from sure_dist.analysis.figures.style import (
-    BLACK,
-    BLUE,
-    BOUND,
-    EXACT,
-    GREEN,
-    GREY,
-    ORANGE,
-    SIZE,
-    VERMILION,
-    Sheet,
-    grid,
-    key,
-    legend_below,
-    text,
-)
-from sure_dist.analysis.figures.sweep import LOOSE_BOUNDS, caption
+from sure_dist.analysis.figures import style
+from sure_dist.analysis.figures.marks import LOOSE_BOUNDS, Across, bars, bound_reach, shifts
+from sure_dist.analysis.figures.roles import Index, assign, axis_across, caption, describe
+from sure_dist.analysis.figures.style import Sheet
 from sure_dist.analysis.results import axes_of, is_numeric, parameter, short_labels
 from sure_dist.analysis.summary import present, statistic
 
 
 class _Series(NamedTuple):
-    """One way to estimate, and its quantity in each of the three columns."""
+    """One way to estimate. Those of a higher ``layer`` are drawn on top."""
 
     label: str
     colour: str
     marker: str
     layer: int
-    quantities: tuple[str | None, str | None, str | None]
+
+    @property
+    def marks(self) -> dict[str, Any]:
+        # Open markers leave the truth in sight where the estimates agree with it.
+        return {"marker": self.marker} | ({"markersize": 2.8} if self in (_TRUTH, _OBSERVED) else style.OPEN)
 
 
-_SERIES = (
-    _Series("Monte Carlo", BLACK, "o", 4, ("edf", "df", "test_error")),
-    _Series("Stein", VERMILION, "s", 3, ("edf_stein", "df_stein", "error_stein")),
-    _Series("bootstrap", GREEN, "^", 3, ("edf_bootstrap", "df_bootstrap", "error_bootstrap")),
-    _Series("observed", GREY, "o", 1, ("edf_observed", None, None)),
-    _Series("naive", BLUE, "D", 2, (None, "df_naive", "sure_min")),
-    _Series("naive bootstrap", ORANGE, "v", 2, (None, "df_bootstrap_naive", None)),
+_SERIES = _TRUTH, _STEIN, _BOOTSTRAP, _OBSERVED, _NAIVE, _NAIVE_BOOTSTRAP = (
+    _Series("Monte Carlo", style.BLACK, "o", 4),
+    _Series("Stein", style.VERMILION, "s", 3),
+    _Series("bootstrap", style.GREEN, "^", 3),
+    _Series("observed", style.GREY, "o", 1),
+    _Series("naive", style.BLUE, "D", 2),
+    _Series("naive bootstrap", style.ORANGE, "v", 2),
 )
-_ROOM = 0.6  # The observed edf is very noisy, and may stretch its panel by no more than this share at each end.
+_OBSERVED_ROOM = 0.4  # That series is very noisy, and may stretch its panel by no more than this share at each end.
 
 
-def has_columns(summary: xr.Dataset) -> bool:
-    return set(_SERIES[0].quantities) <= set(present(summary))
+@dataclass(frozen=True)
+class _Column:
+    title: str
+    quantities: dict[_Series, str]
+    excess: bool = False
+    """If so, it is read against 0, and its upper bound is drawn."""
+    per_observation: bool = False
 
 
-def optimism_sheets(summary: xr.Dataset) -> Iterator[Sheet]:
-    """One for each family, unless the families must run across for want of a numeric axis."""
+@dataclass(frozen=True)
+class Plan:
+    """A study's figure. There is one for each value of the axis ``method``, and ``singles`` follow them."""
+
+    method: str
+    columns: tuple[_Column, ...]
+    naive: str
+    singles: tuple[str, ...]
+
+    def fits(self, summary: xr.Dataset) -> bool:
+        return {column.quantities[_TRUTH] for column in self.columns} <= set(present(summary))
+
+
+PLANS = {
+    "excess_optimism": Plan(
+        method="family",
+        columns=(
+            _Column(
+                "excess degrees of freedom",
+                {_TRUTH: "edf", _STEIN: "edf_stein", _BOOTSTRAP: "edf_bootstrap", _OBSERVED: "edf_observed"},
+                excess=True,
+            ),
+            _Column(
+                "degrees of freedom",
+                {_TRUTH: "df", _STEIN: "df_stein", _BOOTSTRAP: "df_bootstrap"}
+                | {_NAIVE: "df_naive", _NAIVE_BOOTSTRAP: "df_bootstrap_naive"},
+            ),
+            _Column(
+                "prediction error",
+                {_TRUTH: "test_error", _STEIN: "error_stein", _BOOTSTRAP: "error_bootstrap", _NAIVE: "sure_min"},
+                per_observation=True,
+            ),
+        ),
+        naive="Naive ignores the tuning: df_naive, and the minimum of SURE.",
+        singles=("edf", "loss", "excess_risk", "tuning"),
+    ),
+    "q_error": Plan(
+        method="measure",
+        columns=(
+            _Column(
+                "excess optimism",
+                {_TRUTH: "excess_optimism", _BOOTSTRAP: "excess_optimism_bootstrap"}
+                | {_OBSERVED: "excess_optimism_observed"},
+                excess=True,
+            ),
+            _Column("optimism", {_TRUTH: "optimism", _BOOTSTRAP: "optimism_bootstrap", _NAIVE: "optimism_estimate"}),
+            _Column(
+                "excess optimism of a fixed model",
+                {_TRUTH: "excess_optimism_fixed", _BOOTSTRAP: "excess_optimism_fixed_bootstrap"},
+                excess=True,
+            ),
+        ),
+        naive="Naive is the criterion's own penalty, as if no model were chosen. Excess optimism is what it misses.",
+        singles=("excess_optimism", "excess_optimism_net", "tuning", "separated"),
+    ),
+}
+"""By study."""
+
+
+def optimism_sheets(summary: xr.Dataset, plan: Plan) -> Iterator[Sheet]:
+    """One for each method, unless the methods must run across for want of a numeric axis."""
     sizes = {axis: summary.sizes[axis] for axis in axes_of(summary) if summary.sizes[axis] > 1}
+    swept = sizes.pop(plan.method, None) is not None
     x = axis_across(summary, sizes)
-    if "family" not in sizes or x is None or not is_numeric(summary, x):
-        yield _sheet(summary, "family" if "family" in sizes else x, "optimism", "Excess optimism")
+    if swept and not (x and is_numeric(summary, x)):
+        x = plan.method
+    elif x and sizes[x] == 2 and "bootstrap" in sizes:  # Two values make no curve, and bootstraps are there to compare.
+        x = "bootstrap"
+    if not swept or x == plan.method:
+        yield _sheet(summary, plan, x, "optimism", "Excess optimism")
         return
-    for position, family in enumerate(short_labels(summary, "family")):
-        if has_columns(one := summary.isel(family=[position])):
-            yield _sheet(one, x, f"optimism_{family}", f"Excess optimism of {family}")
+    for position, method in enumerate(short_labels(summary, plan.method)):
+        if plan.fits(one := summary.isel({plan.method: [position]})):
+            yield _sheet(one, plan, x, f"optimism_{method}", f"Excess optimism of {method}")
 
 
-def _sheet(summary: xr.Dataset, x: str | None, name: str, title: str) -> Sheet:
-    roles = assign(summary, statistic(summary, "edf", "count") > 0, x=x, without=["colour"], most_columns=1)
-    across, there = Across(summary, roles), present(summary)
-    n = parameter(summary, "n").astype(float)
-    per_row = not np.isnan(n[statistic(summary, "edf", "count") > 0]).any()
-    titles = ("excess degrees of freedom", "degrees of freedom", "prediction error" + " / n" * per_row)
-    figure, panels = grid(len(roles.panels), 3, sharex=True)
-    keys, lines = {}, {}
-
-    def draw(axes: Axes, column: int, index: tuple) -> None:
-        def values(quantity: str, name: str) -> np.ndarray:
-            return np.ravel((statistic(summary, quantity, name) / (n if column == 2 and per_row else 1))[index])
-
-        drawn = [(series, quantity) for series in _SERIES if (quantity := series.quantities[column]) in there]
-        steady: list[float] = []
-        for (series, quantity), shift in zip(drawn, shifts(len(drawn)), strict=True):
-            # Open markers leave the truth in sight where the estimates agree with it.
-            style: dict[str, Any] = {"markersize": 4.5, "markerfacecolor": "none", "markeredgewidth": 0.8}
-            style = ({"markersize": 2.8} if series.colour in (BLACK, GREY) else style) | {"marker": series.marker}
-            mean = values(quantity, "mean")
-            ends = bars(mean, values(quantity, "se"))
-            across.estimates(
-                axes, mean, ends, shift, True, color=series.colour, zorder=series.layer, linewidth=0.8, **style
-            )
-            keys[series.label] = key(series.colour, **style)
-            steady += [] if series.colour == GREY else ends[np.isfinite(ends)].tolist()
-        truth, beside = drawn[0][1], shifts(len(drawn))[0]
-        theory = [("exact", "exact", EXACT, LARGEST), ("upper bound", "bound", BOUND, bound_reach(np.array(steady)))]
-        for label, kind, line, reach in theory[: 1 if column else 2]:
-            if across.known(axes, known := values(truth, kind), beside, reach, color=BLACK, zorder=5, **line):
-                lines[label] = key(**line)
-                steady += known[abs(known) <= reach].tolist()
-        if steady and (room := _ROOM * np.ptp(steady)):
-            low, high = axes.get_ylim()
-            axes.set_ylim(max(low, min(steady) - room), min(high, max(steady) + room))
-
-    for row, panel in enumerate(roles.panels):
-        for column, axes in enumerate(panels[row]):
-            draw(axes, column, roles.index(panel))
-            across.prepare(axes, labelled=row == len(panels) - 1)
-            axes.set_title(titles[column] if row == 0 else "", fontsize=SIZE + 1)
-        panels[row, 0].set_ylabel("\n".join(text(words, 32) for words in describe(summary, panel)), fontsize=SIZE)
-    legend_below(figure, {series.label: keys[series.label] for series in _SERIES if series.label in keys} | lines)
+def _sheet(summary: xr.Dataset, plan: Plan, x: str | None, name: str, title: str) -> Sheet:
+    counted = statistic(summary, plan.columns[0].quantities[_TRUTH], "count") > 0
+    roles = assign(summary, counted, x=x, without=["colour"], most_columns=1)
+    across, n = Across(summary, roles), parameter(summary, "n").astype(float)
+    figure, panels = style.grid(len(roles.panels), len(plan.columns), sharex=True)
+    keys: dict[str, Any] = {}
+    for column, stack in zip(plan.columns, panels.T, strict=True):
+        divided = column.per_observation and not np.isnan(n[counted]).any()  # A design file's n is not recorded.
+        for panel, axes in zip(roles.panels, stack, strict=True):
+            keys |= _draw(axes, across, summary, column, roles.index(panel), n if divided else 1)
+            across.prepare(axes, labelled=axes is stack[-1])
+        stack[0].set_title(f"{column.title} / n" if divided else column.title, fontsize=style.SIZE + 1)
+    for panel, axes in zip(roles.panels, panels[:, 0], strict=True):
+        axes.set_ylabel("\n".join(style.text(words, 32) for words in describe(summary, panel)), fontsize=style.SIZE)
+    order = [*(series.label for series in _SERIES), "exact", "upper bound"]
+    style.legend_below(figure, {label: keys[label] for label in order if label in keys})
     words = (
-        "Monte Carlo is the truth, by simulation. Naive ignores the tuning: df_naive, and the minimum of SURE. "
+        f"Monte Carlo is the truth, by simulation, and the others are the means of its estimates. {plan.naive} "
         "Observed uses fresh data, and may be noisy enough to leave its panel. Bars are ± one standard error."
-    ) + f" {LOOSE_BOUNDS}" * ("upper bound" in lines)
-    return Sheet(name, title, caption(summary, roles, words), roles.part, figure)
+    )
+    loose = LOOSE_BOUNDS if "upper bound" in keys else ""
+    return Sheet(name, title, caption(summary, roles, words, loose), roles.part, figure)
+
+
+def _draw(
+    axes: Axes, across: Across, summary: xr.Dataset, column: _Column, index: Index, divisor: np.ndarray | int
+) -> dict[str, Any]:
+    """One panel. Returns its keys for the legend."""
+
+    def values(series: _Series, name: str) -> np.ndarray:
+        return np.ravel((statistic(summary, column.quantities[series], name) / divisor)[index])
+
+    drawn = [series for series, name in column.quantities.items() if name in summary and values(series, "count").any()]
+    exact, keys = values(_TRUTH, "exact"), {}
+    in_view: list[float] = []  # What the panel must hold.
+    for series, shift in zip(drawn, shifts(len(drawn)), strict=True):
+        mean = values(series, "mean")
+        ends = bars(mean, values(series, "se"))
+        joined = across.numeric and (series != _TRUTH or np.isnan(exact).any())  # A solid line would hide the exact.
+        line: dict[str, Any] = {"color": series.colour, "zorder": series.layer, "linewidth": 0.8}
+        across.estimates(axes, mean, ends, shift, joined, **line, **series.marks)
+        keys[series.label] = style.key(series.colour, linestyle="-" if joined else "", **series.marks)
+        if series != _OBSERVED:
+            in_view += ends[np.isfinite(ends)].tolist()
+
+    theory: list[tuple[str, np.ndarray, dict[str, Any], float]] = [("exact", exact, style.EXACT, style.LARGEST)]
+    if column.excess:
+        theory.append(("upper bound", values(_TRUTH, "bound"), style.BOUND, bound_reach(np.array(in_view))))
+        axes.axhline(0, zorder=0, **style.LEVEL)
+        in_view.append(0)
+    for label, known, line, reach in theory:
+        if drawn and across.known(axes, known, shifts(len(drawn))[0], reach, color=style.BLACK, zorder=5, **line):
+            keys[label] = style.key(**line)
+            in_view += known[abs(known) <= reach].tolist()
+    if in_view and (room := _OBSERVED_ROOM * np.ptp(in_view)):
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, min(in_view) - room), min(high, max(in_view) + room))
+    return keys

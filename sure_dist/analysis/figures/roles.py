@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -15,7 +16,10 @@ from sure_dist.inputs.names import choose
 
 MAX_PANELS = 24
 
-_COLUMNS, _ROWS, _NAMES, _NUMBERS = 4, 6, 24, 2000
+Index: TypeAlias = tuple[int | list[int], ...]
+
+_MOST_COLUMNS, _MOST_ROWS = 4, 6  # Of panels.
+_MOST_NAMES, _MOST_NUMBERS = 24, 2000  # Along the horizontal axis.
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,13 @@ class Roles:
 
     @property
     def rows(self) -> int:
-        return -(-len(self.panels) // self.columns)
+        return math.ceil(len(self.panels) / self.columns)
 
     @property
     def series(self) -> list[dict[str, int]]:
         return [{self.colour: position} for position in self.kept[self.colour]] if self.colour else [{}]
 
-    def index(self, panel: dict[str, int]) -> tuple[int | list[int], ...]:
+    def index(self, panel: dict[str, int]) -> Index:
         """Into an array by cell: the values along ``x`` at the positions that ``panel`` gives."""
         return tuple(kept if axis == self.x else panel.get(axis, kept[0]) for axis, kept in self.kept.items())
 
@@ -51,7 +55,7 @@ def assign(
     colour: str | None = None,
     most_panels: int = MAX_PANELS,
     without: Sequence[str] = (),
-    most_columns: int = _COLUMNS,
+    most_columns: int = _MOST_COLUMNS,
 ) -> Roles:
     """Roles for the axes along which ``has_values``, a mask by cell, holds more than one value.
 
@@ -73,32 +77,42 @@ def assign(
         colour = min(free, key=lambda axis: (sizes[axis] > len(COLOURS), axis in data, is_numeric(summary, axis)))
         free.remove(colour)
 
-    room = {x: _NUMBERS if x and is_numeric(summary, x) else _NAMES, colour: len(COLOURS)}
-    if len(free) == 1 and most_columns > 1:
-        count = room[free[0]] = min(sizes[free[0]], most_panels, 3 * most_columns)
-        columns = count if count <= 3 else 2 if count == 4 else 3 if count in (5, 6, 9) else most_columns
-    else:
-        across = max(free, key=lambda axis: (3 <= sizes[axis] <= most_columns, sizes[axis])) if free else None
-        columns = min(sizes[across], most_columns, max(1, math.isqrt(most_panels))) if across else 1
-        rows = min(_ROWS, most_panels // columns)
-        free = [axis for axis in free if axis != across or most_columns == 1]
-        for axis in free:
-            room[axis] = min(sizes[axis], rows)
-            rows //= room[axis]
-        if across and most_columns > 1:
-            room[across] = columns
-            free.append(across)
+    room, columns = _arrange({axis: sizes[axis] for axis in free}, most_panels, most_columns)
+    panel_axes = list(room)
+    if x:
+        room[x] = _MOST_NUMBERS if is_numeric(summary, x) else _MOST_NAMES
+    if colour:
+        room[colour] = len(COLOURS)
 
     shown = has_values
     for i, axis in enumerate(axes):  # One axis at a time, so that what is kept always holds some values.
         occupied = _occupied(shown, i) if sizes[axis] > room.get(axis, 1) else kept[axis]
         kept[axis] = [occupied[at] for at in spread(len(occupied), room.get(axis, 1))]
         shown = shown.take(kept[axis], i)
-    combinations = itertools.product(*(kept[axis] for axis in free))
-    panels = [dict(zip(free, positions, strict=True)) for positions in combinations]
+    combinations = itertools.product(*(kept[axis] for axis in panel_axes))
+    panels = [dict(zip(panel_axes, positions, strict=True)) for positions in combinations]
     cut = [_part_of(summary, axis, kept[axis]) for axis in axes if len(kept[axis]) < sizes[axis]]
     part = f"Shown: {shown.sum():,} of {has_values.sum():,} cells, with {'; '.join(cut)}." if cut else ""
     return Roles(x, colour, panels, min(columns, len(panels)), kept, part)
+
+
+def _arrange(sizes: dict[str, int], most_panels: int, most_columns: int) -> tuple[dict[str, int], int]:
+    """How many values of each axis get panels, in the order in which they nest, and how many panels make a row."""
+    if len(sizes) == 1 and most_columns > 1:  # One axis wraps onto several rows, which are full where they can be.
+        ((axis, size),) = sizes.items()
+        count = min(size, most_panels, 3 * most_columns)
+        return {axis: count}, {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 9: 3}.get(count, most_columns)
+    side_by_side = {}
+    if sizes and most_columns > 1:
+        axis = max(sizes, key=lambda axis: (3 <= sizes[axis] <= most_columns, sizes[axis]))
+        side_by_side[axis] = min(sizes[axis], most_columns, max(1, math.isqrt(most_panels)))
+    columns = math.prod(side_by_side.values())
+    rows, stacked = min(_MOST_ROWS, most_panels // columns), {}
+    for axis in sizes:
+        if axis not in side_by_side:
+            stacked[axis] = min(sizes[axis], rows)
+            rows //= stacked[axis]
+    return stacked | side_by_side, columns
 
 
 def axis_across(summary: xr.Dataset, sizes: dict[str, int]) -> str | None:
@@ -119,7 +133,16 @@ def describe(summary: xr.Dataset, panel: dict[str, int]) -> list[str]:
     return [f"{axis} = {short_labels(summary, axis)[position]}" for axis, position in panel.items()]
 
 
+def caption(summary: xr.Dataset, roles: Roles, *sentences: str) -> str:
+    """``sentences``, then where in the sweep the figure lies, unless ``roles.part`` says so."""
+    single = {axis: kept[0] for axis, kept in roles.kept.items() if len(kept) == 1 and f" {axis} = " not in roles.part}
+    single.pop(summary.attrs.get("quantile_axis", ""), None)
+    where = f"At {', '.join(describe(summary, single))}." if single else ""
+    return " ".join(filter(None, [*sentences, where]))
+
+
 def _occupied(mask: np.ndarray, dimension: int) -> list[int]:
+    """The positions along ``dimension`` at which ``mask`` holds anything."""
     return np.flatnonzero(mask.any(axis=tuple(i for i in range(mask.ndim) if i != dimension))).tolist()
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from sure_dist.analysis.figures.histogram import FILL_KEY, bin_edges, draw_histogram
 from sure_dist.analysis.figures.marks import log_spaced
-from sure_dist.analysis.figures.roles import Roles, assign, describe
+from sure_dist.analysis.figures.roles import Roles, assign, caption, describe
 from sure_dist.analysis.figures.style import (
     BLACK,
     BLUE,
@@ -24,16 +24,17 @@ from sure_dist.analysis.figures.style import (
     legend_below,
     set_title,
 )
-from sure_dist.analysis.figures.sweep import caption, draw
+from sure_dist.analysis.figures.sweep import draw
 from sure_dist.analysis.results import STATISTIC, axes_of, is_numeric, parameter
 from sure_dist.analysis.summary import present, statistic
 from sure_dist.theory.thresholding.law import ThresholdingLaw
 
-_LAWS, _CURVE = 12, 121
+_MOST_LAWS = 12
+_CURVE_POINTS = 121
 
 
 def law_sheet(results: xr.Dataset, summary: xr.Dataset) -> Sheet:
-    roles = assign(summary, _counted(summary, "scaled_error"), without=["x", "colour"], most_panels=_LAWS)
+    roles = assign(summary, _counted(summary, "scaled_error"), without=["x", "colour"], most_panels=_MOST_LAWS)
     figure, panels = grid(roles.rows, roles.columns)
     parameters, counts = _parameters(summary), statistic(summary, "scaled_error", "count")
     for number, axes in enumerate(panels.flat):
@@ -45,9 +46,12 @@ def law_sheet(results: xr.Dataset, summary: xr.Dataset) -> Sheet:
         right = _draw_law(axes, law, results.isel(dict(zip(roles.kept, index, strict=True))), float(counts[index]))
         set_title(axes, describe(summary, roles.panels[number]))
         last = number % roles.columns == roles.columns - 1
-        axes.set_ylabel("density" * (number % roles.columns == 0), fontsize=SIZE)
-        axes.set_xlabel("scaled error" * (number + roles.columns >= len(roles.panels)), fontsize=SIZE)
-        right.set_ylabel("mass of the atom" * last, fontsize=SIZE, color=VERMILION)
+        if number % roles.columns == 0:
+            axes.set_ylabel("density", fontsize=SIZE)
+        if number + roles.columns >= len(roles.panels):
+            axes.set_xlabel("scaled error", fontsize=SIZE)
+        if last:
+            right.set_ylabel("mass of the atom", fontsize=SIZE, color=VERMILION)
         right.tick_params(labelright=last)
     keys = {
         "simulated": FILL_KEY,
@@ -68,6 +72,7 @@ def _draw_law(axes: Axes, law: ThresholdingLaw, cell: xr.Dataset, count: float) 
     """Returns the second vertical scale, which is for the atom."""
     atom, mass = float(law.atom), float(law.deletion_probability)
     sd = float(law.setting.alpha * law.setting.xi / np.sqrt(law.setting.n))
+    # In view: the normal curve, nearly all of the law, and the atom if it has any mass to see.
     ends = [-3.5 * sd, 3.5 * sd, *map(float, law.interval(0.999)), *[atom] * (mass > 5e-4)]
     margin = 0.03 * np.ptp(ends)
     low, high = min(ends) - margin, max(ends) + margin
@@ -102,10 +107,8 @@ def risk_sheets(summary: xr.Dataset) -> Iterator[Sheet]:
                 summary = summary.drop_vars(x, errors="ignore").expand_dims({x: list(thetas)})
     if "deleted" in present(summary):
         words, shown = "How often the estimate is exactly 0.", summary
-        if (
-            "rule" in summary.dims
-            and np.ptp(_counted(summary, "deleted").astype(int), axes_of(summary).index("rule")).max() == 0
-        ):
+        counted = summary["deleted"].sel({STATISTIC: "count"}) > 0
+        if "rule" in summary.dims and (counted == counted.isel(rule=0)).all():
             words, shown = f"{words} It is the same for every rule.", summary.isel(rule=0)
         yield _risk_sheet(shown, "deleted", x, "deletion probability", words)
     if "squared_error" in present(summary):
@@ -121,8 +124,10 @@ def _risk_sheet(summary: xr.Dataset, quantity: str, x: str | None, label: str, w
     roles = assign(summary, counted, x=x, without=["x"])
     if x == "theta":
         values, roles = _with_curves(values, roles, parameters, counted)
-    sheet = draw(values.to_dataset(name=quantity), quantity, roles, label, None if quantity == "deleted" else 1)
-    return replace(sheet, name=label.replace(" ", "_"), title=label.capitalize(), caption=f"{words} {sheet.caption}")
+    level = None if quantity == "deleted" else ("least squares", 1)
+    shown = values.to_dataset(name=quantity)
+    sheet = draw(shown, quantity, roles, label, words, level=level, probability=quantity == "deleted")
+    return replace(sheet, name=label.replace(" ", "_"), title=label.capitalize())
 
 
 def _with_curves(
@@ -130,7 +135,7 @@ def _with_curves(
 ) -> tuple[xr.DataArray, Roles]:
     """Add exact values between the simulated θ, or about the only one, unless other parameters move with θ."""
     thetas = values["theta"].values[roles.kept["theta"]].astype(float)
-    if len(thetas) > _CURVE or log_spaced(thetas):
+    if len(thetas) > _CURVE_POINTS or log_spaced(thetas):
         return values, roles
     curves = []
     for panel in roles.panels:
@@ -146,12 +151,13 @@ def _with_curves(
         settings = [ThresholdingLaw.from_parameters(cell | {"theta": low}).setting for _, cell in curves]
         reach = max(1.2 * abs(low), *(float((2 * one.threshold + 4) * one.standard_error) for one in settings))
         low, high = 0, np.copysign(reach, low)
-    thetas = np.union1d(np.linspace(low, high, _CURVE), thetas)
+    thetas = np.union1d(np.linspace(low, high, _CURVE_POINTS), thetas)
     values = values.assign_coords(theta=values["theta"].astype(float)).reindex(theta=thetas)
     for index, cell in curves:
         law = ThresholdingLaw.from_parameters(cell | {"theta": thetas})
         exact = law.deletion_probability if values.name == "deleted" else law.mse() / law.setting.standard_error**2
-        values.values[(*(slice(None) if isinstance(at, list) else at for at in index), -1)] = exact
+        every_theta = tuple(slice(None) if isinstance(at, list) else at for at in index)
+        values.sel({STATISTIC: "exact"}).values[every_theta] = exact
     return values, replace(roles, kept=roles.kept | {"theta": list(range(len(thetas)))})
 
 
