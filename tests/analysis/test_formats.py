@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import math
+import re
 import shutil
 import subprocess
 
@@ -72,6 +73,12 @@ def test_latex_is_a_booktabs_tabular():
         r"\bottomrule",
         r"\end{tabular}",
     ]
+
+
+def test_a_long_latex_table_is_cut_into_parts_that_each_have_the_head():
+    parts = table(noise({"n": list(range(61))}), "latex").split("\n\n")
+    assert [part.count(r"n & x \\") for part in parts] == [1, 1, 1]
+    assert [int(n) for part in parts for n in re.findall(r"^(\d+) &", part, re.MULTILINE)] == list(range(61))
 
 
 def test_csv_and_json_hold_every_bit():
@@ -182,9 +189,11 @@ def test_latex_compiles_with_only_booktabs_and_runs_nothing_of_the_users(tmp_pat
     tables = [table(awkward(), "latex", across=axis) for axis in ("quantity", "<m_1>|%")]
     tables += [table(compare(awkward(), {"<m_1>|%": AWKWARD[2]}), "latex"), table(quantiles(small()), "latex")]
     tables += [table(data, "latex", across="quantity") for data in (extreme, noise({"m": every}), noise({}))]
-    source = "\n\n".join([r"\documentclass{article}\usepackage{booktabs}\begin{document}", *tables, r"\end{document}"])
+    tables += [table(compare(noise({"n": list(range(60)), "m": ["a", "b", "c"]}), "m=a"), "latex")]
+    start = r"\documentclass[12pt]{article}\usepackage{booktabs}\begin{document}"
+    source = "\n\n".join([start, *tables, r"\end{document}"])
     (tmp_path / "t.tex").write_text(source, "ascii")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "t.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120)
     assert done.returncode == 0, done.stdout[-2000:]
-    assert "Missing character" not in (tmp_path / "t.log").read_text(errors="replace")
+    assert not re.search(r"Missing character|Overfull \\vbox", (tmp_path / "t.log").read_text(errors="replace"))

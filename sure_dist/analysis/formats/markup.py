@@ -1,5 +1,6 @@
 """Tables for a manuscript, in Markdown and in LaTeX. Whatever users have named things, it stays text."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
@@ -7,20 +8,20 @@ from functools import lru_cache
 from sure_dist.analysis.formats.layout import Entry, Layout
 from sure_dist.analysis.results import printable
 
+_PAGE_ROWS = 30  # With its head and foot, a table of so many fits a page of the article class at 12 points.
+
 # An underscore between two letters or digits never starts emphasis, so the usual names stay easy to read.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$^@]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
-_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau"
-_SYMBOLS = (
-    dict(zip("αβγδεζηθικλμνξοπρςστυφχψω", f"{_GREEK} upsilon varphi chi psi omega".split(), strict=True))
-    | dict(
-        zip(
-            "ΓΔΘΛΞΠΣΦΨΩ", ["Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega"], strict=True
-        )
-    )
-    | {"∞": "infty", "≤": "leq", "≥": "geq", "≠": "neq", "±": "pm", "×": "times", "·": "cdot", "√": "surd", "µ": "mu"}
-)
+_SYMBOLS = {
+    "α": "alpha", "β": "beta", "γ": "gamma", "δ": "delta", "ε": "varepsilon", "ζ": "zeta", "η": "eta", "θ": "theta",
+    "ι": "iota", "κ": "kappa", "λ": "lambda", "μ": "mu", "µ": "mu", "ν": "nu", "ξ": "xi", "π": "pi", "ρ": "rho",
+    "ς": "varsigma", "σ": "sigma", "τ": "tau", "υ": "upsilon", "φ": "varphi", "χ": "chi", "ψ": "psi", "ω": "omega",
+    "Γ": "Gamma", "Δ": "Delta", "Θ": "Theta", "Λ": "Lambda", "Ξ": "Xi", "Π": "Pi", "Σ": "Sigma", "Φ": "Phi",
+    "Ψ": "Psi", "Ω": "Omega", "∞": "infty", "≤": "leq", "≥": "geq", "≠": "neq", "±": "pm", "×": "times", "·": "cdot",
+    "√": "surd",
+}  # fmt: skip
 _LATEX = (
     {symbol: f"$\\{name}$" for symbol, name in _SYMBOLS.items()}
     | {character: f"\\{character}" for character in "&%$#_{}"}
@@ -31,6 +32,7 @@ _LATEX = (
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
     | {"ο": "$o$", "−": "$-$", "–": "--", "—": "---", "ß": r"\ss{}", "ø": r"\o{}", "æ": r"\ae{}", "ł": r"\l{}"}
 )
+# LaTeX's command for each of Unicode's combining accents.
 _ACCENTS = dict(
     zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
 )
@@ -49,21 +51,29 @@ def as_markdown(layout: Layout) -> str:
 
 
 def as_latex(layout: Layout) -> str:
-    """A ``tabular`` that needs only booktabs. The caption is a comment, for the author to place."""
+    """A ``tabular`` that needs only booktabs. The caption is a comment, for the author to place.
+
+    LaTeX lets a long one run off the page, so that is cut into several, each with the head and the foot.
+    """
     stubs, width = len(layout.stubs), len(layout.header)
-    lines = [f"% Needs \\usepackage{{booktabs}}. {_latex(layout.caption)}"]
-    lines += [f"\\begin{{tabular}}{{{''.join('lr'[right] for right in layout.to_right)}}}", r"\toprule"]
+    alignment = "".join("r" if right else "l" for right in layout.to_right)
+    head = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     if layout.across:
-        lines.append("& " * stubs + rf"\multicolumn{{{width - stubs}}}{{c}}{{{_latex(layout.across)}}} \\")
-        lines.append(rf"\cmidrule(l){{{stubs + 1}-{width}}}")
-    lines += [" & ".join(map(_latex_label, [*layout.stubs, *layout.heads])) + r" \\", r"\midrule"]
-    lines += [
-        " & ".join([*map(_latex_label, labels), *map(_entry, entries)]) + r" \\" for labels, entries in layout.rows
-    ]
-    lines.append(r"\bottomrule")
+        head.append("& " * stubs + rf"\multicolumn{{{width - stubs}}}{{c}}{{{_latex(layout.across)}}} \\")
+        head.append(rf"\cmidrule(l){{{stubs + 1}-{width}}}")
+    head += [" & ".join(map(_latex_label, [*layout.stubs, *layout.heads])) + r" \\", r"\midrule"]
+    rows = [" & ".join([*map(_latex_label, labels), *map(_entry, entries)]) + r" \\" for labels, entries in layout.rows]
+    foot = [r"\bottomrule"]
     if layout.comparison:
-        lines.append(rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {_latex(layout.comparison)}}}}} \\")
-    return "\n".join([*lines, r"\end{tabular}", ""])
+        foot.append(rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {_latex(layout.comparison)}}}}} \\")
+    foot.append("\\end{tabular}\n")
+
+    count = max(1, math.ceil(len(rows) / _PAGE_ROWS))
+    parts = [rows[i * len(rows) // count : (i + 1) * len(rows) // count] for i in range(count)]
+    comment = f"% Needs \\usepackage{{booktabs}}. {_latex(layout.caption)}\n"
+    if count > 1:
+        comment += f"% Pages may break between these {count} parts, unless they are inside a table environment.\n"
+    return comment + "\n\\bigskip\n".join("\n".join([*head, *part, *foot]) for part in parts)
 
 
 @lru_cache(maxsize=2**12)
@@ -72,12 +82,14 @@ def _markdown(text: str) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    numbers = _number(entry.estimate) + f" ({_number(entry.se)})" * bool(entry.se)
-    return numbers + rf" {{\footnotesize [{entry.note}]}}" * bool(entry.note)
+    se = f" ({_number(entry.se)})" if entry.se else ""
+    note = rf" {{\footnotesize [{entry.note}]}}" if entry.note else ""
+    return _number(entry.estimate) + se + note
 
 
 def _number(text: str) -> str:
-    digits, _, exponent = text.replace("inf", r"$\infty$").replace("-", "$-$", text.startswith("-")).partition("e")
+    """A rounded number with a true minus sign, ∞ and power of ten."""
+    digits, _, exponent = re.sub("^-", "$-$", text).replace("inf", r"$\infty$").partition("e")
     return digits + rf"${{}}\times 10^{{{int(exponent)}}}$" if exponent else digits
 
 
