@@ -74,6 +74,7 @@ def _share_data(results: xr.Dataset, partners: np.ndarray) -> np.ndarray:
 
 
 def _unpaired(ours: Columns, partners: np.ndarray) -> Columns:
+    """The difference of independent cells. ``partners`` has the number of the cell to subtract from each."""
     theirs = {key: values[partners] for key, values in ours.items()}
     with np.errstate(invalid="ignore"):
         found = {key: ours[key] - theirs[key] for key in ("mean", "exact", "finite_mean")}
@@ -109,6 +110,7 @@ class _Pairs(Account):
     def columns(self, name: str) -> Columns:
         found, more = super().columns(name), self._indeterminate[name]
         found |= {key: np.where(more > 0, np.nan, found[key]) for key in ("mean", "se", "sd")}
-        return found | {
-            key: found[key] + sign * more for key, sign in (("count", 1), ("infinite", 1), ("undefined", -1))
-        }
+        found["count"] = found["count"] + more
+        found["infinite"] = found["infinite"] + more
+        found["undefined"] = found["undefined"] - more
+        return found

@@ -20,7 +20,7 @@ Box: TypeAlias = tuple[slice, ...]
 Values: TypeAlias = dict[str, np.ndarray]
 Read = TypeVar("Read")
 
-_TILE_VALUES = 2**21
+_TILE_VALUES = 2**21  # Of all variables together, in one box.
 
 
 class Stream:
@@ -57,12 +57,12 @@ class Stream:
 
     def ahead(self, read: Callable[[Box], Read]) -> Iterator[tuple[np.ndarray, Read]]:
         """Each box's cells and what ``read`` gives for it. If it is small, the next is read in the meantime."""
-        early = self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES
+        boxes_ahead = 1 if self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES else 0
         with ThreadPoolExecutor(1) as pool:
             waiting = []
             for box in self.boxes():
                 waiting.append((self.cells(box), pool.submit(read, box)))
-                if len(waiting) > early:
+                if len(waiting) > boxes_ahead:
                     yield waiting[0][0], waiting.pop(0)[1].result()
             yield from ((cells, future.result()) for cells, future in waiting)
 
@@ -77,9 +77,8 @@ def pieces(dataset: xr.Dataset) -> Iterator[tuple[np.ndarray, Values]]:
     chunked = any(dataset.variables[name].chunks for name in names)
     for number, group in enumerate([[name] for name in names] if chunked else [names]):
         part = dataset[group] if chunked else dataset
-        stream = Stream(part.drop_vars(STATUS, errors="ignore") if number else part)
+        with_status = number == 0  # Once only, or replications would be counted twice.
+        stream = Stream(part if with_status else part.drop_vars(STATUS, errors="ignore"))
+        wanted = [*map(str, group), STATUS] if with_status else list(map(str, group))
         for cells, values in stream.ahead(stream.read):
-            yield (
-                cells,
-                {name: values[name].reshape(len(cells), -1) for name in map(str, group + [STATUS] * (not number))},
-            )
+            yield cells, {name: values[name].reshape(len(cells), -1) for name in wanted}

@@ -18,9 +18,12 @@ def as_headline(summary: xr.Dataset) -> str:
         return ""
     layout = lay_out(summary[names], QUANTITY, _ROWS)
     table = aligned([*layout.stubs, *(f"{name} (se)" for name in names)], layout.lines, layout.to_right)
-    return table + f"({len(layout.rows)} of {layout.all_rows:,} cells)\n" * (len(layout.rows) < layout.all_rows)
+    return (
+        table if len(layout.rows) == layout.all_rows else f"{table}({len(layout.rows)} of {layout.all_rows:,} cells)\n"
+    )
 
 
 def headline_quantities(results: xr.Dataset) -> list[str]:
+    """Those that the study names, or else the first few, with some to spare in case they have no values."""
     names = list(map(str, results.data_vars))
     return [name for name in recorded(results, "headline", []) if name in names] or names[: 2 * _QUANTITIES]

@@ -61,7 +61,17 @@ def test_users_text_stays_text_and_failures_are_shown(troubled):
     text = troubled.read_text("utf-8")
     assert not re.search("<script|<i>|<img src=x", text)
     assert all(words in text for words in ("Incomplete.", "&lt;script&gt;alert(1)", "&lt;img src=x&gt;$", " infinite<"))
+    assert text.count("Left out, because they failed") == 2
     assert {path.name for path in troubled.parent.glob("*.pdf")} == {"_x-y-i.pdf", "far.pdf"}
+
+
+def test_the_page_counts_capped_cells_among_those_it_shows_as_the_summary_does(cli, tmp_path, client):
+    job = small_job(200, bootstrap_draws=0) | {"precision": {"loss": 1e-9}}
+    run(job, tmp_path / "s.zarr", client)
+    line = cli("summarize", "s.zarr").stderr.splitlines()[-1]
+    assert line.startswith("4 cells reached the cap")
+    text = sure_dist.report("s.zarr", where="n=5", quantities="loss").read_text("utf-8")
+    assert line.replace("4", "2") in text
 
 
 def test_a_url_is_not_taken_for_a_local_folder(cli, store, tmp_path):

@@ -14,7 +14,7 @@ from sure_dist.inputs.names import choose
 
 QUANTITY = "quantity"
 
-_COLUMNS = 6
+_MOST_COLUMNS = 6  # Unless the user chooses what runs across.
 
 
 class Entry(NamedTuple):
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        return self.estimate + f" ({self.se})" * bool(self.se) + f" [{self.note}]" * bool(self.note)
+        return self.estimate + (f" ({self.se})" if self.se else "") + (f" [{self.note}]" if self.note else "")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,12 @@ class Layout:
     across: str
     heads: list[str]
     rows: list[tuple[list[str], list[Entry]]]
+    """Each row's labels and entries."""
     caption: str
     comparison: str
     """What was subtracted and how. Unlike the caption, a table makes no sense without it."""
     all_rows: int
+    """How many rows there were, before any were left out."""
 
     @property
     def header(self) -> list[str]:
@@ -60,6 +62,7 @@ class Layout:
 def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | None = None) -> Layout:
     """Axes with one value go into the caption. Past ``most_rows``, evenly spaced rows are kept."""
     lines = Lines(summary, present(summary) or list(map(str, summary.data_vars)))
+    # The dimensions are the axes, and last the quantities. One goes on top, and the others down or into the caption.
     names = [*(f"sweep.{axis}" if axis == QUANTITY else axis for axis in lines.axes), QUANTITY]
     labels = [*(short_labels(summary, axis) for axis in lines.axes), lines.quantities]
     numeric = [*(is_numeric(summary, axis) for axis in lines.axes), False]
@@ -74,7 +77,7 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
         keys = keys * len(labels[i]) + lines.positions[i]
     _, first_lines, row_of = np.unique(keys, return_index=True, return_inverse=True)
     heads = [f"{estimate_name(summary)} (se)"] if top is None else labels[top]
-    places = np.full((len(first_lines), len(heads)), -1)
+    places = np.full((len(first_lines), len(heads)), -1)  # The line at each place of the table, if there is one.
     places[row_of, 0 if top is None else lines.positions[top]] = np.arange(len(lines))
 
     numbers = np.array([lines[name] for name in (estimate_name(summary), "se", "exact", "bound")]).T
@@ -85,8 +88,8 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
         if line < 0:
             return Entry()
         estimate, se, exact, bound = rounded(*numbers[line].tolist())
-        note = "; ".join(filter(None, [notes[line], "unpaired" * (some_paired and pairing[line] == "unpaired")]))
-        return Entry(estimate or "n/a", se, exact, bound, note)
+        unpaired = "unpaired" if some_paired and pairing[line] == "unpaired" else ""
+        return Entry(estimate or "n/a", se, exact, bound, "; ".join(filter(None, [notes[line], unpaired])))
 
     rows = [
         ([labels[i][lines.positions[i, first_lines[row]]] for i in down], list(map(entry, places[row].tolist())))
@@ -108,7 +111,7 @@ def comparison_text(lines: Lines) -> str:
     if "versus" not in lines.summary.attrs:
         return ""
     kinds = ", unless marked ".join(sorted(set(lines.pairing()) - {""}))
-    return f"Differences from {lines.summary.attrs['versus']}." + f" Standard errors are {kinds}." * bool(kinds)
+    return f"Differences from {lines.summary.attrs['versus']}." + (f" Standard errors are {kinds}." if kinds else "")
 
 
 def _across(summary: xr.Dataset, labels: list[list[str]], numeric: list[bool]) -> int | None:
@@ -116,9 +119,9 @@ def _across(summary: xr.Dataset, labels: list[list[str]], numeric: list[bool]) -
     last = len(labels) - 1
     if summary.attrs.get("quantile_axis") in summary.dims:
         return axes_of(summary).index(summary.attrs["quantile_axis"])
-    if 1 < len(labels[last]) <= _COLUMNS:
+    if 1 < len(labels[last]) <= _MOST_COLUMNS:
         return last
-    short = [i for i in range(last) if 1 < len(labels[i]) <= _COLUMNS]
+    short = [i for i in range(last) if 1 < len(labels[i]) <= _MOST_COLUMNS]
     return min(short, key=numeric.__getitem__, default=last if len(labels[last]) == 1 else None)
 
 
@@ -126,5 +129,8 @@ def _caption(lines: Lines, fixed: list[str]) -> str:
     what = "Quantiles" if "value" in lines.statistics else "Means"
     counts = lines["count"][lines["count"] > 0]
     if len(counts):
-        what += f" of {counts.min():,}" + f" to {counts.max():,}" * int(counts.max() > counts.min()) + " replications"
-    return what + f" at {', '.join(fixed)}" * bool(fixed) + ", with Monte Carlo standard errors in parentheses."
+        low, high = counts.min(), counts.max()
+        what += f" of {low:,} replications" if low == high else f" of {low:,} to {high:,} replications"
+    if fixed:
+        what += f" at {', '.join(fixed)}"
+    return f"{what}, with Monte Carlo standard errors in parentheses."

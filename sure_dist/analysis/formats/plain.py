@@ -1,5 +1,6 @@
 """Tables for a terminal."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -23,7 +24,7 @@ def as_table(summary: xr.Dataset) -> str:
     numbers = {
         "difference" if "versus" in summary.attrs else names[0]: [text or "n/a" for text in estimates],
         "se": errors,
-        "sd": ["" if sd != sd else f"{sd:.3g}" for sd in lines["sd"].tolist()],
+        "sd": ["" if math.isnan(sd) else f"{sd:.3g}" for sd in lines["sd"].tolist()],
         "count": list(map(str, lines["count"].tolist())) if "count" in lines.statistics else [""] * len(lines),
         **dict(zip(names[2:], others, strict=True)),
     }

@@ -13,6 +13,7 @@ from sure_dist.store.location import JOURNAL
 MANIFEST = ".sure-dist-report.json"
 
 _CURE = "Choose another folder with --out."
+_WINDOWS_DEVICES = r"con|prn|aux|nul|(com|lpt)\d"
 
 
 def check_folder(folder: Path) -> None:
@@ -29,7 +30,10 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         ours = _unchanged(folder)
         for name in files:
             if name not in ours and ((folder / name).exists() or (folder / name).is_symlink()):
-                raise InputError(f"{folder / name} is not as a report left it, so it is kept. Move it, or c{_CURE[1:]}")
+                raise InputError(
+                    f"{folder / name} is not as a report left it, so it is kept. "
+                    "Move it, or choose another folder with --out."
+                )
         folder.mkdir(parents=True, exist_ok=True)
         # The old and the new are both listed first, so that a report cut short can be written again.
         _replace(folder / MANIFEST, json.dumps([*ours.items(), *_listing(files)]).encode())
@@ -48,7 +52,7 @@ def file_stems(names: Iterable[str]) -> list[str]:
     for name in names:
         base = stem = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:60] or "figure"
         number = 1
-        while stem.lower() in stems or re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem.lower()):
+        while stem.lower() in stems or re.fullmatch(_WINDOWS_DEVICES, stem.lower()):
             number += 1
             stem = f"{base}-{number}"
         stems[stem.lower()] = stem

@@ -7,16 +7,20 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
+import numpy as np
 import xarray as xr
 
 from sure_dist.analysis.formats.layout import QUANTITY, Layout, lay_out
 from sure_dist.analysis.report.pictures import Picture
-from sure_dist.analysis.results import axes_of, printable, recorded, short_labels
+from sure_dist.analysis.results import axes_of, printable, recorded, short_labels, store_cells
 from sure_dist.analysis.summary import present, statistic
 from sure_dist.analysis.tables import headline_quantities
+from sure_dist.analysis.wording import cap_lines
 from sure_dist.store.status import Status
 
-_ROWS, _HEADLINE, _LISTED = 100, 6, 14
+_ROWS = 100  # The most in one table.
+_HEADLINE = 6  # The most quantities in the first table.
+_LISTED = 14  # The most values of an axis that are listed.
 
 
 def page(
@@ -43,7 +47,7 @@ def page(
         status=status,
         where=where,
         failures=status.failures if status else recorded(summary, "failures", {}),
-        imprecise=len(recorded(summary, "imprecise_cells", [])),
+        capped=cap_lines(int(np.isin(store_cells(summary), recorded(summary, "imprecise_cells", [])).sum())),
         axes={axis: _listed(short_labels(summary, axis)) for axis in axes_of(summary)},
         fixed={
             name: _value(value)
