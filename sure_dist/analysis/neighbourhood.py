@@ -19,8 +19,8 @@ class Neighbourhood:
         self._level, self._margin = level, margin
         self._low, self._high = -math.inf, math.inf
         self._seen = self._below = self._seen_when_narrowed = 0
-        self._kept: list[tuple[Array, Integers]] = [(np.zeros(0), np.zeros(0, np.int64))]
-        """Distinct values and how often each came, so that ties take no room."""
+        self._kept: list[tuple[Array, Integers]] = []
+        """Values, and how often each came."""
 
     def add(self, piece: Array) -> None:
         """``piece`` is sorted, and has no NaN."""
@@ -28,9 +28,12 @@ class Neighbourhood:
             first, last = self._ranks_to_keep(len(piece))
             self._low = piece[first] if first >= 0 else -math.inf
             self._high = piece[last] if last < len(piece) else math.inf
-        start, stop = int(piece.searchsorted(self._low, "left")), int(piece.searchsorted(self._high, "right"))
-        self._kept.append(np.unique(piece[start:stop], return_counts=True))
-        self._below += start
+        # Only the two ends can be tied with many values, so those are counted rather than copied.
+        ends = np.unique([self._low, self._high])
+        starts, stops = piece.searchsorted(ends, "left"), piece.searchsorted(ends, "right")
+        between = piece[stops[0] : starts[-1]].copy()
+        self._kept += [(ends, stops - starts), (between, np.ones(len(between), np.int64))]
+        self._below += int(starts[0])
         self._seen += len(piece)
         if self._seen > 2 * self._seen_when_narrowed:
             self._narrow()
