@@ -10,7 +10,8 @@ from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import load_plugin
 from sure_dist.numerics.sampling import Noise
-from tests.simulate import assert_mean, simulate
+from sure_dist.studies.excess_optimism.study import ExcessOptimism
+from tests.simulate import assert_mean, make_cell, simulate
 
 ROOT = Path(__file__).parents[2]
 TUNED = ("sure_min", "train_error", "test_error", "loss", "df_naive", "edf_plain", "edf_observed")
@@ -137,3 +138,49 @@ def test_the_example_family_is_shrinkage_in_one_dimension_fewer():
     found = simulate(40_000, family="jobs/my_family.py:ShrinkToMean", folder=ROOT, n=11, signal="constant")
     for name in ("edf", "edf_stein"):
         assert_mean(found[name], 2 * 10 / 8 * chi2.sf(10, 8), sees=0.05)
+
+
+SEVERAL_MINIMA = [
+    ("Ridge", {"n": 20, "design": "orthogonal", "p": 10, "condition": 100, "signal": "zero"}),
+    ("Ridge", {"n": 200, "design": "gaussian", "p": 40, "correlation": 0.9}),
+    ("Heteroskedastic", {"n": 20, "sigma_ratio": 100}),
+    ("Tanh", {"n": 400}),
+]
+
+
+def typical(name, given):
+    """The family of a cell, and its mean."""
+    study = ExcessOptimism(Files(ROOT))
+    cell = make_cell(study, **{"family": f"tests/plugins/families.py:{name}", "signal": "weak_sparsity"} | given)
+    return study.family(cell), study.model(cell).mean
+
+
+@pytest.mark.parametrize(("name", "given"), SEVERAL_MINIMA)
+@pytest.mark.parametrize(("signal", "degrees"), [(1, 1000), (0, 1000), (8, 1000), (1, 2)])
+def test_predicted_curves_lead_to_the_same_minimum_even_on_unusual_data(name, given, signal, degrees):
+    tuner, mean = typical(name, given)
+    y = signal * mean + np.random.default_rng(0).standard_t(degrees, (40_000 // len(mean), len(mean)))
+    assert tuner.sketch
+    found = tuner.tune(y)
+    tuner.sketch = None
+    expected = tuner.tune(y)
+    np.testing.assert_allclose(found.df, expected.df, atol=1e-3)
+    np.testing.assert_allclose(found.estimate, expected.estimate, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "given"), SEVERAL_MINIMA[:3])
+def test_a_row_is_tuned_alike_alone_and_among_others(name, given):
+    tuner, mean = typical(name, given)
+    y = mean + np.random.default_rng(0).standard_t(2, (60, len(mean)))
+    np.testing.assert_allclose([tuner.tune(row[None]).df[0] for row in y], tuner.tune(y).df, atol=1e-7)
+
+
+@pytest.mark.parametrize(("name", "given", "most"), [("Shrinkage", {"n": 1000}, 8), (*SEVERAL_MINIMA[1], 17)])
+def test_a_smooth_family_is_called_only_a_few_times_for_each_data_set(monkeypatch, name, given, most):
+    tuner, mean = typical(name, given)
+    y, rows = mean + np.random.default_rng(0).standard_normal((200, len(mean))), []
+    assert tuner.sketch
+    estimate = tuner.code.instance.estimate
+    monkeypatch.setattr(tuner.code.instance, "estimate", lambda y, s: rows.append(len(y)) or estimate(y, s))
+    tuner.tune(y)
+    assert len(y) < sum(rows) <= most * len(y)

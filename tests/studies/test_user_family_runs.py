@@ -39,6 +39,16 @@ def test_results_do_not_depend_on_the_cut_although_last_bits_depend_on_the_batch
             np.testing.assert_array_equal(values, whole.values[name][start:stop])
 
 
+@pytest.mark.parametrize("every", [7, 101])
+def test_an_exception_that_passes_changes_no_bit(every):
+    """It strikes the survey, the oracle and the replications alike."""
+    flaky = BY_BATCH.replace("return", f"self.calls += 1\n    1 / (self.calls % {every})\n    return")
+    found, expected = (simulation(f"calls = 0\n{body}", n=1500)(0, 1000) for body in (flaky, BY_BATCH))
+    assert not found.failures
+    for name, values in expected.values.items():
+        np.testing.assert_array_equal(found.values[name], values)
+
+
 @pytest.mark.parametrize(("body", "message"), [(RAISES, "AssertionError: high"), (NOT_FINITE, "not finite at s")])
 def test_a_failure_belongs_to_its_own_replication(body, message):
     # With n = 1 and no signal, an estimate that is fixed at 1 gives away the data: edf_plain = y.

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,9 +17,10 @@ from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
 
-CACHED_VALUES = 2**16  # The user's code gets about this many values a call. Changing it can change last bits.
+CACHED_VALUES = 2**17  # The user's code gets about this many values a call. Changing it can change last bits.
 MAX_IDENTITY = 5000
 
+_ATTEMPTS = 3
 _OFFERED = ("n", "sigma", "sigmas", "x")
 
 
@@ -40,6 +42,14 @@ class Values(NamedTuple):
     estimate: Array
     df: Array
     train: Array
+
+    @property
+    def sure(self) -> Array:
+        return self.train + 2 * self.df
+
+    def copy(self) -> "Values":
+        """To keep past the next call, at which the user's code may hand back the same array."""
+        return self._replace(estimate=self.estimate.copy())
 
 
 class Code:
@@ -70,9 +80,7 @@ class Code:
     def instance(self) -> Any:
         if not inspect.isclass(self._target):
             return self._target
-        offered = {"n": self._problem.n, "sigma": self._problem.sigma, "sigmas": self.scale.copy()}
-        arguments = {name: self._design() if name == "x" else offered[name] for name in self.asked}
-        return _guarded(lambda: self._target(**arguments))
+        return _guarded(self._construct)
 
     def attribute(self, name: str) -> Any:
         return _guarded(getattr, self.instance, name, None)
@@ -97,8 +105,8 @@ class Code:
             raise self._misshapen("df", df, y, s, expected)
         values = Values(estimate, df.ravel() + np.zeros(len(y)), self.distances(y, estimate))
         for method, found in (("estimate", values.train), ("df", values.df)):
-            if not (finite := np.isfinite(found)).all():
-                at = s[finite.argmin(), 0] if np.ndim(s) else s
+            if (row := _first_not_finite(found)) >= 0:
+                at = s[row, 0] if np.ndim(s) else s
                 raise CodeFailure(f"{self.name}.{method} returned a value that is not finite at s = {at:.6g}")
         return values
 
@@ -110,7 +118,7 @@ class Code:
             if len(y) == 1:
                 return Values(np.full(y.shape, np.nan), np.full(1, np.nan), np.full(1, np.nan))
             halves = (slice(len(y) // 2), slice(len(y) // 2, None))
-            parts = [_copied(self.tolerant(y[half], s[half] if np.ndim(s) else s)) for half in halves]
+            parts = [self.tolerant(y[half], s[half] if np.ndim(s) else s).copy() for half in halves]
             values = Values(*map(np.concatenate, zip(*parts, strict=True)))
             if np.isfinite(values.df).all():
                 raise Breach(
@@ -123,10 +131,11 @@ class Code:
 
     def distances(self, rows: Array, others: Array) -> Array:
         """Whitened squared distances between rows in the user's units."""
-        return _distances(rows, others, self._weights)
+        return _distances(rows, others, self.weights)
 
     @cached_property
-    def _weights(self) -> Array:
+    def weights(self) -> Array:
+        """From the user's values to whitened ones."""
         return 1 / self.scale
 
     def _asks(self) -> dict[str, Any]:
@@ -137,6 +146,10 @@ class Code:
             if name not in _OFFERED and argument.default is argument.empty and not starred:
                 raise InputError(f"{self.name} asks for {name}, which a family is not given. {advice(name, _OFFERED)}")
         return {name: argument.default for name, argument in found.items() if name in _OFFERED}
+
+    def _construct(self) -> Any:
+        offered = {"n": self._problem.n, "sigma": self._problem.sigma, "sigmas": self.scale.copy()}
+        return self._target(**{name: self._design() if name == "x" else offered[name] for name in self.asked})
 
     def _design(self) -> Array | None:
         design = self._problem.design
@@ -175,23 +188,34 @@ def rows_together(n: int) -> int:
     return max(CACHED_VALUES // n, min(16, 16 * CACHED_VALUES // n), 1)
 
 
-def _copied(values: Values) -> Values:
-    """The user's code may hand back the same array at its next call."""
-    return values._replace(estimate=values.estimate.copy())
-
-
+@np.errstate(all="ignore")  # The search visits 0 and infinity, and results are checked anyway.
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        with np.errstate(all="ignore"):  # The search visits 0 and infinity, and results are checked anyway.
+    """Call the user's code, and again if it raises.
+
+    A failure splits its batch, which can change the last bits of the other rows, so a passing one must not count.
+    """
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(*USER_ERRORS):
             return function(*arguments)
+    try:
+        return function(*arguments)
     except USER_ERRORS as error:
         raise CodeFailure(error_line(error)) from error
 
 
 def _read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
+
+
+@kernel
+def _first_not_finite(values: Array) -> int:
+    """Its index, or −1."""
+    for index, value in enumerate(values):
+        if not np.isfinite(value):
+            return index
+    return -1
 
 
 @kernel

@@ -14,6 +14,8 @@ from sure_dist.numerics.arrays import Array
 
 MAX_GRID = 10**5
 
+_LIMITS = np.array([math.inf, 230, 70, 35, 23])  # Positions that may stand for an end: s = ∞, 1e100, 1e30, 1e15, 1e10.
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -28,12 +30,12 @@ class Grid:
         return self.values[int(position)]
 
     def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
-        """The estimate and df of each row at its own position."""
+        """The whitened estimate and the df of each row of ``y``, in the user's units, at its own position."""
         estimate, df = np.empty(y.shape), np.empty(len(y))
         for position in np.unique(positions):
             rows = positions == position
             estimate[rows], df[rows], _ = self.code(y[rows], self.values[int(position)])
-        return estimate, df
+        return estimate * self.code.weights, df
 
 
 @dataclass(frozen=True)
@@ -60,23 +62,26 @@ class Range:
 
     def argument(self, position: float | Array, rows: int) -> Array:
         s = np.empty((rows, 1))
-        s[:, 0] = self.tuning(np.minimum(np.maximum(position, self.reach[0]), self.reach[1]))
+        s[:, 0] = self.tuning(np.minimum(np.maximum(position, self.reach[0]), self.reach[1]))  # np.clip is slower.
         return s
 
     def at(self, y: Array, positions: float | Array) -> Values:
         return self.code(y, self.argument(positions, len(y)))
 
     def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
+        """As for a grid."""
         estimate, df = np.empty(y.shape), np.empty(len(y))
         for part in chunks(*y.shape):
-            estimate[part], df[part], _ = self.at(y[part], positions[part])
+            values = self.at(y[part], positions[part])
+            np.multiply(values.estimate, self.code.weights, out=estimate[part])
+            df[part] = values.df
         return estimate, df
 
     def with_limits(self, y: Array) -> "Range":
         """Approach an end as a limit if no row of ``y`` has a value there, as with s/(1 + s) at infinity."""
 
         def furthest(side: int) -> float:
-            for position in side * np.array([math.inf, 230, 70, 35, 23]):
+            for position in side * _LIMITS:
                 if np.isfinite(self.code.tolerant(y, self.argument(position, len(y))).df).any():
                     return position
             return side * math.inf
@@ -97,6 +102,11 @@ def domain_of(code: Code) -> Grid | Range:
     if len(values) != 2 or not values[0] < values[1]:
         raise InputError(f"{code.name}.s_range must be two numbers, the lower first, as in (0, np.inf).")
     return Range(code, float(values[0]), float(values[1]))
+
+
+def working_rows(domain: Grid | Range, y: Array) -> Array:
+    """The rows for which the code works at one s."""
+    return y[np.isfinite(domain.code.tolerant(y, domain.argument(0, len(y))).df)]
 
 
 def _numbers(given: Any) -> tuple[Any, ...]:

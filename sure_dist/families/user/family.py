@@ -11,8 +11,10 @@ import numpy as np
 from sure_dist.families.base import Family, Fit, Problem
 from sure_dist.families.user import contract
 from sure_dist.families.user.code import Code, CodeFailure, chunks, rows_together
-from sure_dist.families.user.domain import Grid, Range, domain_of
+from sure_dist.families.user.domain import Grid, Range, domain_of, working_rows
+from sure_dist.families.user.oracle import oracle_position
 from sure_dist.families.user.search import Plan, minimise
+from sure_dist.families.user.sketch import Sketch, learn_sketch
 from sure_dist.families.user.stein import stein_term
 from sure_dist.families.user.survey import survey
 from sure_dist.inputs.plugins import Plugin
@@ -75,7 +77,7 @@ class UserFamily(Family):
         for attempt in range(8):
             noise = GAUSSIAN.draw(stream_key("pilot"), np.arange(count), n, attempt)
             rows = (self._typical() + noise) * self.code.scale
-            if len(y := self._working(domain, rows)):
+            if len(y := working_rows(domain, rows)):
                 break
         else:
             self.code(y := rows, domain.argument(0, count))  # It fails for all data, so let it say why.
@@ -84,7 +86,7 @@ class UserFamily(Family):
         rules = contract.rules_of(domain, np.zeros(1))  # A survey of noise would take long, and mean nothing.
         contract.repeatable(self.code.name, y / self.code.scale, rules, rules)
         domain = domain.with_limits(y)
-        plan = survey(domain, y)
+        plan = survey(domain, y)._replace(smooth=self.code.flag("smooth"))
         return Pilot(y, domain, plan.knots[np.unique(np.linspace(1, len(plan.knots) - 2, 7).astype(int))], plan)
 
     @cached_property
@@ -100,7 +102,7 @@ class UserFamily(Family):
             contract.linear(name, y, rules)
         if self.code.flag("smooth") and plan is None:
             raise Breach(Promise.SMOOTH, f"{name} says smooth = True, but it has a grid. Remove that, or give s_range.")
-        if self.code.flag("smooth") and plan and plan.jump is not None:
+        if plan and plan.smooth and plan.jump is not None:
             raise Breach(
                 Promise.SMOOTH,
                 f"{name} says smooth = True, but its estimate or df jumps as s changes, as at s = "
@@ -108,6 +110,23 @@ class UserFamily(Family):
                 "nearly singular matrix, keep s_range away from there.",
             )
         return domain
+
+    @cached_property
+    def sketch(self) -> Sketch | None:
+        """It is learnt on 0.7 to 1.2 times the signal and 0.9 to 1.15 times the noise, to serve the bootstraps too."""
+        domain, plan, n, key = self.domain, self.pilot.plan, self.problem.n, stream_key("sketch")
+
+        def curves(numbers: Integers, positions: Array) -> Array:
+            table = np.empty((len(numbers), len(positions)))
+            for part in chunks(len(numbers), n):
+                signal, spread = uniforms(key, numbers[part], 2, 1).T[:, :, None]
+                noise = (0.9 + 0.25 * spread) * GAUSSIAN.draw(key, numbers[part], n)
+                y = ((0.7 + 0.5 * signal) * self._typical() + noise) * self.code.scale
+                for index, position in enumerate(positions):
+                    table[part, index] = self.code.tolerant(y, domain.argument(position, len(y))).sure
+            return table
+
+        return learn_sketch(curves, plan) if plan and plan.smooth else None
 
     def twin(self) -> Grid | Range:
         """The domain of a second copy of the user's file and object, as another worker would have it."""
@@ -117,7 +136,7 @@ class UserFamily(Family):
         data = y * self.code.scale
         positions = np.concatenate([self._search(data[part]) for part in chunks(*y.shape)])
         estimate, df = self.domain.fit(data, positions)
-        return Fit(estimate / self.code.scale, df, self.domain.tuning(positions), positions)
+        return Fit(estimate, df, self.domain.tuning(positions), positions)
 
     def anchor(self, centres: Array, variances: Array) -> Array:
         """The median of ŝ over a few draws that are the same for every centre."""
@@ -127,77 +146,37 @@ class UserFamily(Family):
         return np.sort(positions.reshape(-1, _ANCHOR_DRAWS), axis=1)[:, _ANCHOR_DRAWS // 2]
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
-        """The s of least mean loss on a fixed, balanced sample of the noise. Draws that fail are left out."""
-        domain, plan, scale = self.domain, self.pilot.plan, self.code.scale
-        y = (centre + _balanced(noise, self.problem.n, self.linear)) * scale
-        batches = [rows for part in chunks(*y.shape) if len(rows := self._working(domain, y[part]))]
-        truth = np.tile(centre * scale, (max(map(len, batches), default=0), 1))
-
-        def risk(position: float) -> float:
-            total, count = 0.0, 0
-            for rows in batches:
-                estimate = self.code.tolerant(rows, domain.argument(position, len(rows))).estimate
-                losses = self.code.distances(estimate, truth[: len(rows)])
-                total, count = total + np.nansum(losses), count + np.isfinite(losses).sum()
-            return total / count if count else math.inf
-
-        def criterion(rows: Integers | None, positions: Array) -> Array:
-            return np.array([[risk(position) for position in positions], np.zeros(len(positions))])
-
-        if isinstance(domain, Grid):
-            return np.array([np.argmin([risk(index) for index in range(len(domain.values))])], dtype=float)
-        assert plan is not None
-        found = minimise(criterion, 1, Plan(plan.knots, monotone=False), self.problem.n)[0]
-        # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
-        return np.array([min((-math.inf, math.inf, found), key=risk)])
+        return np.array([oracle_position(self.domain, self.pilot.plan, centre, noise, self.linear)])
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
         count, draws, n = y.shape
         estimate, df = self.domain.fit(y.reshape(-1, n) * self.code.scale, np.repeat(choice, draws))
-        return (estimate / self.code.scale).reshape(y.shape), df.reshape(count, draws)
+        return estimate.reshape(y.shape), df.reshape(count, draws)
 
     def stein(self, y: Array, fit: Fit) -> Array | None:
-        if not (self.code.flag("smooth") and isinstance(self.domain, Range) and self.pilot.plan):
+        domain, plan = self.domain, self.pilot.plan
+        if not (plan and plan.smooth and isinstance(domain, Range)):
             return None
-        return stein_term(self.domain, self.pilot.plan.knots, y * self.code.scale, fit.detail)
+        return stein_term(domain, plan.knots, y, fit)
 
     def _search(self, y: Array) -> Array:
         domain, plan = self.domain, self.pilot.plan
         if isinstance(domain, Grid):
             least, positions = np.full(len(y), math.inf), np.zeros(len(y))
             for index, s in enumerate(domain.values):
-                _, df, train = self.code(y, s)
-                positions[(sure := train + 2 * df) < least] = index
+                sure = self.code(y, s).sure
+                positions[sure < least] = index
                 np.minimum(least, sure, out=least)
             return positions
 
-        def criterion(rows: Integers | None, positions: Array) -> Array:
-            parts = np.empty((2, len(positions)))
+        def criterion(rows: Integers, positions: Array) -> Array:
+            parts, whole = np.empty((2, len(rows))), len(rows) == len(y) and (rows == np.arange(len(y))).all()
             for part in chunks(len(positions), y.shape[1]):
-                _, df, train = domain.at(y[part] if rows is None else y.take(rows[part], axis=0), positions[part])
+                _, df, train = domain.at(y[part] if whole else y.take(rows[part], axis=0), positions[part])
                 parts[0, part], parts[1, part] = train, 2 * df
             return parts
 
+        if self.sketch:
+            return self.sketch.minimise(criterion, *y.shape)
         assert plan is not None
         return minimise(criterion, len(y), plan, y.shape[1])
-
-    def _working(self, domain: Grid | Range, y: Array) -> Array:
-        """The rows for which the code works at one s."""
-        return y[np.isfinite(self.code.tolerant(y, domain.argument(0, len(y))).df)]
-
-
-def _balanced(noise: Noise, n: int, linear: bool) -> Array:
-    """Rows of noise in a Latin hypercube, each followed by its negative: every column samples the whole law evenly.
-
-    Columns get variance 1 exactly, which makes the risk of a diagonal linear rule exact, unless that would distort
-    tails that matter: those of a heavy-tailed law, or of a short column.
-    """
-    half = min(max(2**17 // n, min(128, 2**22 // n), 1), 4096)
-    key, rows = stream_key("oracle"), np.arange(half)
-    values = noise.draw(key, rows, n).ravel()
-    sample = values[np.argsort(np.abs(values), kind="stable")].reshape(half, n)
-    for axis in (1, 0):
-        sample = np.take_along_axis(sample, uniforms(key, rows, n, 1 + axis).argsort(axis=axis), axis=axis)
-    if linear or (noise.gaussian and half >= 128):
-        sample /= np.sqrt(np.mean(sample**2, axis=0))
-    return np.stack([sample, -sample], axis=1).reshape(-1, n)

@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sure_dist.families.user.brent import refine
+from sure_dist.families.user.brent import Brackets, refine
 from sure_dist.numerics.arrays import Array, Integers
 
-Criterion: TypeAlias = Callable[[Integers | None, Array], Array]
-"""The two parts (2 × rows) for the given rows, or for all of them in order, each at its own position."""
+Criterion: TypeAlias = Callable[[Integers, Array], Array]
+"""The two parts (2 × rows) for the given rows, each at its own position."""
 
 _SLACK = 1e-8  # In units of σ²: an interval is dropped once it cannot hold a value lower by this much.
 _FURTHEST = 650.0  # exp overflows soon after.
@@ -24,12 +24,14 @@ _FURTHEST = 650.0  # exp overflows soon after.
 class Plan(NamedTuple):
     """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a continuous criterion.
 
-    ``jump`` is a position at which the criterion was seen to jump, if there is any.
+    ``jump`` is a position at which the criterion was seen to jump, if there is any. ``smooth`` says that it has no
+    kinks either.
     """
 
     knots: Array
     monotone: bool
     jump: float | None = None
+    smooth: bool = False
 
 
 def midpoints(low: Array, high: Array) -> Array:
@@ -46,7 +48,7 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
         plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
     table = parts[:, 0] + parts[:, 1]
-    best = _Best(table.min(axis=0), knots[table.argmin(axis=0)])
+    best = Best(table.min(axis=0), knots[table.argmin(axis=0)])
     if plan.jump is not None:
         _branch_and_bound(criterion, knots, parts, best, plan.monotone, n)
         return best.position
@@ -60,16 +62,23 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
         hopeful = _bound(parts[around[0], :, rows].T, parts[around[2], :, rows].T) < best.value[rows]
         rows, around = rows[hopeful], around[:, hopeful]
 
-    def value(which: Integers, positions: Array) -> Array:
-        return criterion(rows[which], positions).sum(axis=0)
-
-    best.offer(rows, *refine(value, knots[around], table[around, rows]))
+    positions = knots[around]
+    centres = np.clip(positions[1], knots[1], knots[-2])
+    best.refine(criterion, rows, Brackets(centres, positions[::2], positions, table[around, rows]), plan.smooth)
     return best.position
 
 
-class _Best(NamedTuple):
+class Best(NamedTuple):
+    """The least value so far of each row, and its position."""
+
     value: Array
     position: Array
+
+    def refine(self, criterion: Criterion, rows: Integers, brackets: Brackets, smooth: bool) -> Array:
+        """Take in the minimum of each bracket, which belongs to one of ``rows``. Returns their positions."""
+        values, positions = refine(lambda which, at: criterion(rows[which], at).sum(axis=0), brackets, smooth)
+        self.offer(rows, values, positions)
+        return positions
 
     def offer(self, rows: Integers, values: Array, positions: Array) -> None:
         before = self.value.copy()
@@ -80,13 +89,14 @@ class _Best(NamedTuple):
 
 
 def _bound(low: Array, high: Array) -> Array:
+    """The least that the criterion can be between two positions with these parts, if each part is monotone."""
     return np.minimum(low[0], high[0]) + np.minimum(low[1], high[1])
 
 
 def _scan(criterion: Criterion, count: int, plan: Plan) -> tuple[Array, Array]:
     """The knots that some row needs, from coarse to fine, and the parts there (knots × 2 × rows)."""
-    last = len(plan.knots) - 1
-    parts = {index: criterion(None, np.full(count, plan.knots[index])) for index in (0, last)}
+    last, rows = len(plan.knots) - 1, np.arange(count)
+    parts = {index: criterion(rows, np.full(count, plan.knots[index])) for index in (0, last)}
     least = np.minimum(parts[0].sum(axis=0), parts[last].sum(axis=0))
     waiting = deque([(0, last)])
     while waiting:
@@ -94,14 +104,14 @@ def _scan(criterion: Criterion, count: int, plan: Plan) -> tuple[Array, Array]:
         needed = len(parts) == 2 or not plan.monotone or (_bound(parts[low], parts[high]) < least).any()
         if high - low > 1 and needed:
             middle = (low + high) // 2
-            parts[middle] = criterion(None, np.full(count, plan.knots[middle]))
+            parts[middle] = criterion(rows, np.full(count, plan.knots[middle]))
             np.minimum(least, parts[middle][0] + parts[middle][1], out=least)
             waiting += [(low, middle), (middle, high)]
     order = sorted(parts)
     return plan.knots[order], np.array([parts[index] for index in order])
 
 
-def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: _Best, monotone: bool, n: int) -> None:
+def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: Best, monotone: bool, n: int) -> None:
     """Halve every interval that might hold a lower value, until none is left. An end is a position and two parts."""
     count = len(best.value)
     ends = np.concatenate([np.broadcast_to(knots[:, None, None], (len(knots), 1, count)), parts], axis=1).swapaxes(0, 1)

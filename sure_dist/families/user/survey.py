@@ -61,7 +61,7 @@ class _Walk:
         values = self.domain.code.tolerant(self.y, self.domain.argument(position, len(self.y)))
         if np.isnan(values.df).all():
             self.domain.at(self.y, position)  # It fails for all data, so let it say why.
-        return values._replace(estimate=values.estimate.copy())
+        return values.copy()
 
     def point(self, position: float) -> _Point:
         values, distances = self.values(position), self.domain.code.distances
@@ -110,6 +110,8 @@ def _find_jump(domain: Range, y: Array, knots: Array) -> float | None:
     for _ in range(40):
         left = np.abs(at_high - at_low).sum(axis=1) > _JUMP
         rows, low, high, at_low, at_high = (column[left] for column in (rows, low, high, at_low, at_high))
+        if not len(rows):
+            return None
         middle = midpoints(low, high)
         at_middle = measure(rows, middle)
         lower = np.abs(at_middle - at_low).sum(axis=1) > np.abs(at_high - at_middle).sum(axis=1)

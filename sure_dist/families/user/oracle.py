@@ -1,0 +1,78 @@
+"""The fixed s of least risk for a user's family: that of least mean loss on a fixed, balanced sample of the noise."""
+
+import math
+from functools import cache
+
+import numpy as np
+
+from sure_dist.families.user.code import chunks, rows_together
+from sure_dist.families.user.domain import Grid, Range, working_rows
+from sure_dist.families.user.search import Plan, minimise
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.sampling import Noise, uniforms
+
+_ENOUGH_PAIRS = 128
+_LEAST_SCOUTS = 32  # Rows that look at every knot: these, or an eighth of the sample.
+_STANDARD_ERRORS = 8  # By which the scouts must find a knot worse than another, to spare it the other rows.
+
+
+def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, noise: Noise, linear: bool) -> float:
+    """``centre`` is the whitened mean. Draws for which the code fails are left out."""
+    code, n = domain.code, len(centre)
+    y = (centre + _balanced(noise, n, linear)) * code.scale
+    y = np.concatenate([working_rows(domain, y[part]) for part in chunks(*y.shape)])
+    truth = np.tile(centre * code.scale, (min(len(y), rows_together(n)), 1))
+
+    def losses(rows: Array, position: float) -> Array:
+        found = np.empty(len(rows))
+        for part in chunks(*rows.shape):
+            estimate = code.tolerant(rows[part], domain.argument(position, len(rows[part]))).estimate
+            found[part] = code.distances(estimate, truth[: len(estimate)])
+        return found
+
+    @cache
+    def risk(position: float) -> float:
+        found = losses(y, position)
+        return math.inf if np.isnan(found).all() else float(np.nanmean(found))
+
+    def criterion(rows: Integers, positions: Array) -> Array:
+        return np.array([[risk(position) for position in positions], np.zeros(len(positions))])
+
+    if isinstance(domain, Grid):
+        return float(min(range(len(domain.values)), key=risk))
+    assert plan is not None
+    knots = plan.knots
+    if (linear or noise.gaussian) and len(y) >= 2 * _LEAST_SCOUTS:  # Otherwise a rare, huge draw may decide.
+        scouts = y[: max(_LEAST_SCOUTS, len(y) // 8)]
+        knots = knots[_contenders(np.array([losses(scouts, knot) for knot in knots]))]
+    found = minimise(criterion, 1, Plan(knots, monotone=False, smooth=plan.smooth), n)[0]
+    # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
+    return min((-math.inf, math.inf, found), key=risk)
+
+
+def _contenders(losses: Array) -> Integers:
+    """From losses (knots × rows), the knots that could have the least mean, with their neighbours and both ends."""
+    count, rows = losses.shape
+    excess = losses - losses[losses.mean(axis=1).argmin()]
+    beaten = excess.mean(axis=1) > _STANDARD_ERRORS * excess.std(axis=1, ddof=1) / math.sqrt(rows)
+    around = np.flatnonzero(~beaten) + np.arange(-1, 2)[:, None]
+    return np.union1d(around.clip(0, count - 1), [0, count - 1])
+
+
+def _balanced(noise: Noise, n: int, linear: bool) -> Array:
+    """Rows of noise in a Latin hypercube, each followed by its negative: every column samples the whole law evenly.
+
+    Columns get variance 1 exactly, which makes the risk of a diagonal linear rule exact, unless that would distort
+    tails that matter: those of a heavy-tailed law, or of a short column.
+    """
+    # About 2¹⁷ values, in at most 4096 rows. Long rows may take 2²² values, to make enough pairs.
+    pairs = min(max(2**17 // n, min(_ENOUGH_PAIRS, 2**22 // n), 1), 4096)
+    key, rows = stream_key("oracle"), np.arange(pairs)
+    values = noise.draw(key, rows, n)
+    sample = np.copysign(np.sort(np.abs(values), axis=None).reshape(pairs, n), values)
+    for axis in (1, 0):
+        sample = np.take_along_axis(sample, uniforms(key, rows, n, 1 + axis).argsort(axis=axis), axis=axis)
+    if linear or (noise.gaussian and pairs >= _ENOUGH_PAIRS):
+        sample /= np.sqrt(np.mean(sample**2, axis=0))
+    return np.stack([sample, -sample], axis=1).reshape(-1, n)
