@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 from scipy.integrate import quad
-from scipy.special import ndtr
 
-from benchmarks.harness import Row, command_seconds, cpu_seconds
+from benchmarks.harness import Row, command_seconds, cpu_seconds, ratio
 from sure_dist.thresholding import RULES, ThresholdingLaw
 from tests.simulate import simulate
 
@@ -31,8 +30,8 @@ eta = 0.05
 """
 
 
-def quad_cdf(lean: bool, rule: str, mean: float, threshold: float, degrees: int, x: float) -> float:
-    """E Φ(h(x + m, τS) − m) to 1e-10, over a range that fits S. A ``lean`` integrand calls only ``math``."""
+def quad_cdf(rule: str, mean: float, threshold: float, degrees: int, x: float) -> float:
+    """E Φ(h(x + m, τS) − m) to 1e-10, over a range that fits S. ``math`` is quicker than NumPy on one number."""
     v = x + mean
     sign, constant = math.copysign(1, v), math.log(2) + degrees / 2 * math.log(degrees / 2) - math.lgamma(degrees / 2)
     inverse = {
@@ -41,15 +40,10 @@ def quad_cdf(lean: bool, rule: str, mean: float, threshold: float, degrees: int,
         "adaptive_soft": lambda t: (v + sign * math.sqrt(v * v + 4 * t * t)) / 2,
     }[rule]
 
-    def usual_integrand(s: float) -> float:
-        density = np.exp(constant + (degrees - 1) * np.log(s) - degrees * s * s / 2)
-        return density * ndtr(inverse(threshold * s) - mean)
-
-    def lean_integrand(s: float) -> float:
+    def integrand(s: float) -> float:
         density = math.exp(constant + (degrees - 1) * math.log(s) - degrees * s * s / 2)
         return density * math.erfc((mean - inverse(threshold * s)) / math.sqrt(2)) / 2
 
-    integrand = lean_integrand if lean else usual_integrand
     low, high = max(0, 1 - 8 / math.sqrt(degrees)), 1 + 8 / math.sqrt(degrees)
     edges = sorted({low, 1, min(max(abs(v) / threshold, low), high), high})
     return sum(quad(integrand, a, b, epsabs=0, epsrel=1e-10, limit=200)[0] for a, b in pairwise(edges))
@@ -61,14 +55,11 @@ def cdf_rows() -> Iterator[Row]:
         for rule in RULES:
             law = partial(ThresholdingLaw, rule, "unknown", n=n, k=k, theta=0.16, eta=eta)
             standard = (rule, 0.16 * math.sqrt(n), eta * math.sqrt(n), n - k)
-            peers = [np.vectorize(partial(quad_cdf, lean, *standard), otypes="d") for lean in (False, True)]
-            for peer in peers:
-                np.testing.assert_allclose(law().cdf(x), peer(x), rtol=1e-10)
-            ours = cpu_seconds(lambda law=law: law().cdf(x), 10)
-            usual, lean = (cpu_seconds(partial(peer, x)) for peer in peers)
+            peer = np.vectorize(partial(quad_cdf, *standard), otypes="d")
+            np.testing.assert_allclose(law().cdf(x), peer(x), rtol=1e-10)
+            ours, theirs = cpu_seconds(lambda law=law: law().cdf(x), 10), cpu_seconds(partial(peer, x))
             case = f"cdf at 1000 points, {rule}, n − k = {n - k}, √n·η = {eta * math.sqrt(n):.2g}"
-            detail = f"{ours * 1e3:.2g} ms against {usual * 1e3:.0f} ms; {lean / ours:.0f} × with a math-only integrand"
-            yield Row(case, usual / ours, "× quad", 50, detail=detail)
+            yield ratio(case, ours=ours, theirs=theirs, target=50, peer="quad")
 
 
 def rows() -> Iterator[Row]:

@@ -24,7 +24,7 @@ def integrate(
 
     ``integrand(x, *arguments)`` gets a column of nodes for each panel, and the panels' arguments as vectors. A panel is
     halved until it is resolved relative to its row's result, so tiny integrals keep their digits. The edges must
-    mark every kink, and every feature much narrower than its panel.
+    mark every kink, and every feature much narrower than its panel. A NaN between two edges leaves that stretch out.
     """
     count = len(edges)
     row, place = np.nonzero(edges[:, 1:] > edges[:, :-1])

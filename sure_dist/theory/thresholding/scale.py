@@ -48,9 +48,8 @@ class Scale:
             density = np.exp((degrees - 1) * np.log(s) - degrees * excess * (1 + excess / 2) + log_peak)
             return density * function(s, *rest)
 
-        def between(start: Array, stop: Array, marks: Array, columns: Array, base: Array | float = 0.0) -> Array:
-            edges = np.clip(np.vstack([start, marks, stop]), start, stop).T
-            return integrate(weighted, np.sort(edges), list(columns), base)
+        def edges(start: Array, stop: Array, marks: Array) -> Array:
+            return np.sort(np.clip(np.vstack([start, marks, stop]), start, stop).T)
 
         ranges = (self.least, self.low, self.high, self.most)
         arrays = np.broadcast_arrays(*ranges, ceiling, *breaks, self.degrees, self._log_peak, *arguments)
@@ -59,10 +58,11 @@ class Scale:
             part = slice(at, at + _POINTS_AT_ONCE)
             table = np.array([array.flat[part] for array in arrays])
             (least, low, high, most, top), marks, columns = np.split(table, [5, 5 + len(breaks)])
-            total = between(low, high, marks, columns)
+            total = integrate(weighted, edges(low, high, marks), list(columns))
             if (small := total < 1e11 * math.exp(-_BULK) * top).any():  # Only then do the tails of S show.
-                for start, stop in ((least, low), (high, most)):
-                    total[small] = between(start[small], stop[small], marks[:, small], columns[:, small], total[small])
+                gap = np.full((len(total), 1), np.nan)
+                tails = np.hstack([edges(least, low, marks), gap, edges(high, most, marks)])
+                total[small] = integrate(weighted, tails[small], list(columns[:, small]), total[small])
             result[part] = total
         return result.reshape(arrays[0].shape)
 

@@ -1,6 +1,7 @@
 """One coordinate of a Gaussian regression and its tuning: what is valid, and its standard units."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,21 +39,19 @@ class Setting:
     ) -> "Setting":
         """``alpha`` may be None, for √n/ξ, and so may ``k`` if the variance is known."""
         given = {"n": n, "k": k, "theta": theta, "sigma": sigma, "xi": xi, "eta": eta, "alpha": alpha}
-        shapes = {name: numbers(name, value).shape for name, value in given.items() if value is not None}
+        absent = {name for name in ("k", "alpha") if given[name] is None}
+        checks: dict[str, Callable[[str, Any], Array]] = {"n": counts, "k": counts, "theta": numbers}
+        checked = {name: checks.get(name, positive)(name, value) for name, value in given.items() if name not in absent}
         try:
-            np.broadcast_shapes(*shapes.values())
+            np.broadcast(*checked.values())
         except ValueError:
+            shapes = {name: value.shape for name, value in checked.items()}
             raise ParameterError(f"The parameters do not broadcast together: their shapes are {shapes}.") from None
-        n, xi = counts("n", n), positive("xi", xi)
+        n, xi = checked["n"], checked["xi"]
         setting = cls(
-            rule_named(rule),
-            n,
-            residual_degrees(choose(str(variance), VARIANCES, "variance"), n, k),
-            numbers("theta", theta),
-            positive("sigma", sigma),
-            xi,
-            positive("eta", eta),
-            np.sqrt(n) / xi if alpha is None else positive("alpha", alpha),
+            rule=rule_named(rule),
+            degrees=residual_degrees(choose(str(variance), VARIANCES, "variance"), n, checked.pop("k", None)),
+            **{"alpha": np.sqrt(n) / xi} | checked,
         )
         lost = f"is past the limit of {MAX_STANDARD_UNITS:g}, where the noise is lost in rounding."
         if (np.abs(setting.theta) > MAX_STANDARD_UNITS * setting.standard_error).any():
@@ -75,13 +74,13 @@ class Setting:
         return self.alpha * (np.asarray(estimate) - self.theta) / self.sigma
 
 
-def residual_degrees(variance: str, n: ArrayLike, k: ArrayLike | None) -> Array | None:
-    """n − k, or None if the variance is known."""
+def residual_degrees(variance: str, n: Array | int, k: Array | int | None) -> Array | None:
+    """n − k for counts that have been checked, or None if the variance is known."""
     if k is None:
         if variance == "known":
             return None
         raise ParameterError("k is missing. Unknown variance needs the number of regressors, as in k = 5.", "variance")
-    degrees = counts("n", n) - counts("k", k)
+    degrees = np.subtract(n, k, dtype=float)
     if (degrees < 0).any():
         raise ParameterError("k > n: least squares needs at least as many observations as regressors.", "n", "k")
     if variance == "known":

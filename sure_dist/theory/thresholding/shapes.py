@@ -30,8 +30,11 @@ class Shape:
     threshold: Callable[[Array, Array], Array]
     """(v, gap) → the largest t that gives this gap."""
 
-    bend: float | None = None
-    """The t/v by which h has turned from following v to following t. Quadrature over t needs an edge there."""
+    bends: tuple[float, ...] = ()
+    """Values of t/v at which quadrature over t needs an edge, as h turns from following v to following t."""
+
+    singular: bool = False
+    """Whether the mean of h over t has derivatives that blow up as v goes to 0."""
 
 
 def _hypotenuse(v: Array, t: Array) -> Array:
@@ -46,7 +49,7 @@ SHAPES = {
         gap=lambda v, t: np.maximum(t - v, 0),
         slope=lambda v, t: np.where(v >= t, 1.0, 0.0),
         threshold=lambda v, gap: v + gap,
-        bend=1.0,
+        bends=(1.0,),
     ),
     "soft": Shape(
         value=lambda excess, t: excess,
@@ -61,6 +64,7 @@ SHAPES = {
         gap=lambda v, t: 2 * t * t / (v + _hypotenuse(v, t)),
         slope=lambda v, t: np.where(t > 0, (1 + v / _hypotenuse(v, t)) / 2, 1.0),
         threshold=lambda v, gap: np.sqrt(gap * (v + gap)),
-        bend=100.0,
+        bends=(4.0, 100.0),
+        singular=True,
     ),
 }

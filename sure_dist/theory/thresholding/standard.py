@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from sure_dist.numerics.arrays import Array
 from sure_dist.theory.normal import normal_density, normal_mass
 from sure_dist.theory.thresholding import fixed
-from sure_dist.theory.thresholding.interpolation import FEW, interpolate
+from sure_dist.theory.thresholding.interpolation import FEW, Corner, interpolate
 from sure_dist.theory.thresholding.quadrature import maximise
 from sure_dist.theory.thresholding.scale import Scale
 from sure_dist.theory.thresholding.shapes import SHAPES, Shape
@@ -161,9 +161,11 @@ class ErrorLaw:
             return np.where(above, within, beyond), np.where(above, beyond, within)
 
         x = np.asarray(x, dtype=float)
-        if self._degrees is None or self._mean.ndim or x.size <= 4 * FEW or not (np.abs(x) < _FAR).all():
+        if self._degrees is None or self._mean.ndim or x.size <= 8 * FEW or not (np.abs(x) < _FAR).all():
             return integrated(x)
-        z = interpolate(lambda x: _probit(*integrated(x)), x.ravel(), float(self._atom)).reshape(x.shape)
+        reach = float(3 * self._threshold * self._unit)  # S is seldom above 3, so the law bends most within this.
+        corner = Corner(float(self._atom), reach, self._shape.singular)
+        z = interpolate(lambda x: _probit(*integrated(x)), x.ravel(), corner).reshape(x.shape)
         return ndtr(z), ndtr(-z)
 
     def _mirrored(self, x: ArrayLike) -> tuple[Any, Array, Array]:
@@ -177,10 +179,9 @@ class ErrorLaw:
         self, function: Callable[..., Array], scale: Scale, u: Array, v: Array, threshold: Array, *rest: Array
     ) -> Array:
         """E ``function(S, u, v, τ, *rest)``, for a function of z = u + gap(v, τS)."""
-        known_u, known_v = np.nan_to_num(u), np.nan_to_num(v)
-        breaks = scale.cliff(threshold, lambda z: self._shape.threshold(known_v, np.maximum(z - known_u, 0)))
-        if self._shape.bend:
-            breaks.append(self._shape.bend * known_v / np.maximum(threshold, 1 / _FAR))
+        known_v = np.fmax(v, 0)  # A NaN must not reach the edges of the quadrature.
+        breaks = scale.cliff(threshold, lambda z: self._shape.threshold(known_v, np.fmax(z - u, 0)))
+        breaks += [bend * known_v / np.maximum(threshold, 1 / _FAR) for bend in self._shape.bends]
         return scale.mean(function, u, v, threshold, *rest, breaks=breaks)
 
     def _tails(self, scale: Scale, u: Array, v: Array, threshold: Array) -> tuple[Array, Array]:
