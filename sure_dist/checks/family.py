@@ -26,6 +26,7 @@ from sure_dist.studies.parameters import Cell
 _ROWS = 37  # Unlike n and p, so that mixing up two axes shows.
 _STANDARD_ERRORS = 5
 _RARE = 0.005  # An error in df below this may rest on too few draws for its standard error to mean anything.
+_MISSED_DIP = 0.01  # In units of σ²: by how much a finer grid may beat the search.
 
 
 def family_checks(files: Files, name: str, parameters: Mapping[str, Any]) -> "FamilyChecks":
@@ -43,6 +44,7 @@ def family_checks(files: Files, name: str, parameters: Mapping[str, Any]) -> "Fa
         return (UserChecks if isinstance(study.family(cell), UserFamily) else FamilyChecks)(study, cell, given)
 
     design = {} if keys & {"design", "design_file", "signal_file"} else {"design": "gaussian", "p": 6}
+    # The first of these that the family accepts. Only `subsets` needs the last.
     for extra in (design, {}, design | {"models": [[1], [2], [1, 2, 3]]}):
         try:
             checks = build(extra)
@@ -161,7 +163,7 @@ class UserChecks(FamilyChecks):
     def positions(self) -> Array:
         _, domain, positions, _ = self.family.pilot
         if isinstance(domain, Grid):
-            return np.unique(np.linspace(0, len(domain.values) - 1, 25).round())
+            return domain.spread(25)
         return np.array([-math.inf, *positions, math.inf])
 
     def make_rules(self, twin: bool) -> list[Rule]:
@@ -188,8 +190,8 @@ class UserChecks(FamilyChecks):
         inner = np.concatenate([[plan.knots[1] - 5], plan.knots[1:-1], [plan.knots[-2] + 5]])
         positions = np.interp(np.linspace(0, len(inner) - 1, 1000), np.arange(len(inner)), inner)
         for position in (*positions, *np.linspace(-10, 10, 1000)):
-            _, df, train = domain.at(self.y * self.family.code.scale, position)
-            if (gain := np.max(found - train - 2 * df - 1e-9 * np.abs(found))) > 0.01:
+            sure = domain.at(self.y * self.family.code.scale, position).sure
+            if (gain := np.max(found - sure - 1e-9 * np.abs(found))) > _MISSED_DIP:
                 raise InputError(
                     f"The SURE of {self.name} is too rough in s to search: at s = {domain.tuning(position):.4g} it is "
                     f"{gain:.2g} σ² below the least value found. List the values of s to try, as s_grid."

@@ -20,6 +20,7 @@ from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
 CACHED_VALUES = 2**17  # The user's code gets about this many values a call. Changing it can change last bits.
 MAX_IDENTITY = 5000
 
+_MOST_VALUES = 2**20
 _ATTEMPTS = 3
 _OFFERED = ("n", "sigma", "sigmas", "x")
 
@@ -104,10 +105,10 @@ class Code:
             expected = f"({len(y)},), one value for each row. If it sums over y, pass axis=-1, keepdims=True."
             raise self._misshapen("df", df, y, s, expected)
         values = Values(estimate, df.ravel() + np.zeros(len(y)), self.distances(y, estimate))
-        for method, found in (("estimate", values.train), ("df", values.df)):
-            if (row := _first_not_finite(found)) >= 0:
-                at = s[row, 0] if np.ndim(s) else s
-                raise CodeFailure(f"{self.name}.{method} returned a value that is not finite at s = {at:.6g}")
+        finite = np.isfinite(values.train) & np.isfinite(values.df)
+        if not finite[row := finite.argmin()]:
+            method, at = "df" if np.isfinite(values.train[row]) else "estimate", s[row, 0] if np.ndim(s) else s
+            raise CodeFailure(f"{self.name}.{method} returned a value that is not finite at s = {at:.6g}")
         return values
 
     def tolerant(self, y: Array, s: Any) -> Values:
@@ -185,7 +186,7 @@ def chunks(count: int, n: int) -> list[slice]:
 
 def rows_together(n: int) -> int:
     """Long rows still come a few at a time, for the sake of matrix products, while memory allows."""
-    return max(CACHED_VALUES // n, min(16, 16 * CACHED_VALUES // n), 1)
+    return max(CACHED_VALUES // n, min(16, _MOST_VALUES // n), 1)
 
 
 @np.errstate(all="ignore")  # The search visits 0 and infinity, and results are checked anyway.
@@ -207,15 +208,6 @@ def _read_only(array: Array) -> Array:
     view = array.view()
     view.setflags(write=False)
     return view
-
-
-@kernel
-def _first_not_finite(values: Array) -> int:
-    """Its index, or −1."""
-    for index, value in enumerate(values):
-        if not np.isfinite(value):
-            return index
-    return -1
 
 
 @kernel

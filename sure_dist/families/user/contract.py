@@ -31,8 +31,9 @@ def rules_of(domain: Grid | Range, positions: Array) -> list[Rule]:
         return np.column_stack([estimate / domain.code.scale, df])
 
     def mixed(y: Array) -> Array:
-        """Each row has an s of its own, as in the search."""
-        return table(positions[(np.abs(y[:, 0]) * 1e3 % len(positions)).astype(int)], y)
+        """Each row has an s of its own, as in the search. Its own digits pick it, so it keeps it in any batch."""
+        picks = (np.abs(y[:, 0]) * 1e3 % len(positions)).astype(int)
+        return table(positions[picks], y)
 
     values = domain.tuning(positions)
     rules = [Rule(f"s = {s:.4g}", partial(table, at)) for s, at in zip(values, positions, strict=True)]
@@ -71,6 +72,7 @@ def linear(name: str, y: Array, rules: Sequence[Rule]) -> None:
 
 
 def _mismatch(found: Array, expected: Array) -> str | None:
+    """The method whose part of two tables differs by more than single precision would explain, if any."""
     for part, columns in (("estimate", slice(-1)), ("df", slice(-1, None))):
         size = 1 + np.abs(expected[:, columns]).max(axis=1, keepdims=True)
         if (np.abs(found - expected)[:, columns] > 1e-5 * size).any():

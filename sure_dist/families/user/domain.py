@@ -25,6 +25,10 @@ class Grid:
     def tuning(self, positions: Array) -> Array:
         return np.array(self.values, dtype=float)[positions.astype(int)]
 
+    def spread(self, count: int) -> Array:
+        """Up to ``count`` positions, evenly from the first to the last."""
+        return np.unique(np.linspace(0, len(self.values) - 1, count).round())
+
     def argument(self, position: float, rows: int) -> Any:
         """What the user's code receives as s, for ``rows`` rows at one position."""
         return self.values[int(position)]

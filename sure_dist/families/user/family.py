@@ -26,6 +26,8 @@ from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
 
 _PILOT_ROWS = 16
+_PILOT_POSITIONS = 7
+_PILOT_ATTEMPTS = 8  # Sets of rows to draw, in search of some on which the code works.
 _ANCHOR_DRAWS = 3
 
 
@@ -62,19 +64,23 @@ class UserFamily(Family):
         The usual cause is an estimate that jumps, whose df counts only the slopes.
         """
         centre, n = self._typical()[None], self.problem.n
-        noise = GAUSSIAN.draw(stream_key("df"), np.arange(np.clip(10**6 // n, 20, 2000)), n)
+        draws = np.arange(np.clip(10**6 // n, 20, 2000))
+        terms = np.empty(len(draws))
         try:
-            estimate, df = self.fixed((centre + noise)[None], self.anchor(centre, np.ones(1)))
+            choice = self.anchor(centre, np.ones(1))
+            for part in chunks(len(draws), n):
+                noise = GAUSSIAN.draw(stream_key("df"), draws[part], n)
+                estimate, df = self.fixed((centre + noise)[None], choice)
+                terms[part] = row_dot(estimate[0] - centre, noise) - df[0]
         except CodeFailure:
             return 0.0
-        terms = row_dot(estimate[0] - centre, noise) - df[0]
         return float(terms.mean()) if abs(terms.mean()) > 5 * terms.std(ddof=1) / math.sqrt(len(terms)) else 0.0
 
     @cached_property
     def pilot(self) -> Pilot:
         domain, n = domain_of(self.code), self.problem.n
         count = int(np.clip(rows_together(n), 2, _PILOT_ROWS))
-        for attempt in range(8):
+        for attempt in range(_PILOT_ATTEMPTS):
             noise = GAUSSIAN.draw(stream_key("pilot"), np.arange(count), n, attempt)
             rows = (self._typical() + noise) * self.code.scale
             if len(y := working_rows(domain, rows)):
@@ -82,12 +88,13 @@ class UserFamily(Family):
         else:
             self.code(y := rows, domain.argument(0, count))  # It fails for all data, so let it say why.
         if isinstance(domain, Grid):
-            return Pilot(y, domain, np.unique(np.linspace(0, len(domain.values) - 1, 7).round()), None)
+            return Pilot(y, domain, domain.spread(_PILOT_POSITIONS), None)
         rules = contract.rules_of(domain, np.zeros(1))  # A survey of noise would take long, and mean nothing.
         contract.repeatable(self.code.name, y / self.code.scale, rules, rules)
         domain = domain.with_limits(y)
         plan = survey(domain, y)._replace(smooth=self.code.flag("smooth"))
-        return Pilot(y, domain, plan.knots[np.unique(np.linspace(1, len(plan.knots) - 2, 7).astype(int))], plan)
+        inner = np.unique(np.linspace(1, len(plan.knots) - 2, _PILOT_POSITIONS).astype(int))
+        return Pilot(y, domain, plan.knots[inner], plan)
 
     @cached_property
     def domain(self) -> Grid | Range:
@@ -160,6 +167,7 @@ class UserFamily(Family):
         return stein_term(domain, plan.knots, y, fit)
 
     def _search(self, y: Array) -> Array:
+        """The position of least SURE for each row, given in the user's units."""
         domain, plan = self.domain, self.pilot.plan
         if isinstance(domain, Grid):
             least, positions = np.full(len(y), math.inf), np.zeros(len(y))

@@ -53,6 +53,7 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
         _branch_and_bound(criterion, knots, parts, best, plan.monotone, n)
         return best.position
 
+    # Each knot that is lower than its neighbours gives a bracket.
     lowest = np.ones(table.shape, dtype=bool)
     lowest[1:] &= table[1:] < table[:-1]
     lowest[:-1] &= table[:-1] <= table[1:]
@@ -81,6 +82,7 @@ class Best(NamedTuple):
         return positions
 
     def offer(self, rows: Integers, values: Array, positions: Array) -> None:
+        """``rows`` may repeat. The lowest position wins a tie."""
         before = self.value.copy()
         np.minimum.at(self.value, rows, values)
         self.position[self.value < before] = math.inf
@@ -135,6 +137,7 @@ def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: Be
 
 
 def _lowest_of_each_row(kept: Integers, rows: Integers, bound: Array, most: int) -> Integers:
+    """Of the intervals ``kept``, the ``most`` with the lowest bounds in each row."""
     if len(kept) <= most or np.bincount(rows[kept]).max() <= most:
         return kept
     kept = kept[np.lexsort((bound[kept], rows[kept]))]

@@ -31,10 +31,8 @@ _SPARE_CURVES = 12  # The sample must hold this many more curves than shapes.
 _MAX_SHAPES = 32
 _DEGREE = 4  # Of the polynomial that stands for a shape between two knots.
 _SPACING = 2.0**-10  # In places, of the three points that start the refinement.
-_REACH = 0.5  # In places, of the bracket on each side of a predicted minimum.
-
-# The columns of a predicted minimum.
-_ROW, _PLACE, _VALUE, _ERROR = range(4)
+# From a predicted minimum to the limits of its bracket, to where it must turn out to be, and to those three points.
+_OFFSETS = np.array([-0.5, -0.25, -_SPACING, 0, _SPACING, 0.25, 0.5])
 
 
 class Sketch(NamedTuple):
@@ -52,21 +50,33 @@ class Sketch(NamedTuple):
         """What `search.minimise` gives for ``plan``, from fewer values."""
         knots, everyone = self.plan.knots, np.arange(count)
         probed = np.array([criterion(everyone, np.full(count, knots[probe])).sum(axis=0) for probe in self.probes])
-        minima = _predicted_minima(probed, self.probes, self.shapes, self.pieces)
-        rows, places = minima[:, _ROW].astype(int), minima[:, _PLACE]
-        centres, limits, near, starts = _about(knots, np.ascontiguousarray(places))
+        rows, places, predicted, errors = self._minima(probed)
+
+        around = _positions(knots, places + _OFFSETS[:, None])
+        limits, near, starts = around[[0, 6]], around[[1, 5]], around[2:5]
+        at_end = np.isinf(limits)  # Only its own value can show that an end of the range is the minimum.
+        near[at_end] = starts[::2][at_end] = limits[at_end]
         values = np.array([criterion(rows, positions).sum(axis=0) for positions in starts])
+        centres = knots[np.clip(np.rint(places).astype(int), 1, len(knots) - 2)]
         best = Best(np.full(count, math.inf), np.zeros(count))
         found = best.refine(criterion, rows, Brackets(centres, limits, starts, values), smooth=True)
 
-        as_predicted = (
-            (np.abs(values[1] - minima[:, _VALUE]) <= minima[:, _ERROR]) & (near[0] <= found) & (found <= near[1])
-        )
+        as_predicted = (np.abs(values[1] - predicted) <= errors) & (near[0] <= found) & (found <= near[1])
         doubtful = np.isinf(best.value)
         doubtful[rows[~as_predicted]] = True
         if len(again := np.flatnonzero(doubtful)):
             best.position[again] = minimise(lambda rows, at: criterion(again[rows], at), len(again), self.plan, n)
         return best.position
+
+    def _minima(self, probed: Array) -> tuple[Integers, Array, Array, Array]:
+        """The row, place, value and allowed error of each predicted minimum that could be the lowest of its row."""
+        count = probed.shape[1]
+        room = np.empty((count * len(self.plan.knots), 4))
+        rows, places, values, errors = room[: _predict(probed, self.probes, self.shapes, self.pieces, room)].T
+        rows, ceilings = rows.astype(int), np.full(count, math.inf)
+        np.minimum.at(ceilings, rows, values + _MARGIN * errors)
+        kept = values - _MARGIN * errors <= ceilings[rows]
+        return rows[kept], places[kept], values[kept], errors[kept]
 
 
 def learn_sketch(curves: Callable[[Integers, Array], Array], plan: Plan) -> Sketch | None:
@@ -120,47 +130,45 @@ def _eliminate(table: Array, allowed: Array, most: int) -> list[tuple[int, int]]
     return pivots
 
 
-@kernel
-def _predicted_minima(probed: Array, probes: Integers, shapes: Array, pieces: Array) -> Array:
-    """The local minima that could be the lowest of their row, for the rows that pass at the spare knot.
+def _positions(knots: Array, places: Array) -> Array:
+    """Linear between finite knots. Towards an end it is exp(−|position|) that is linear, as s or 1/s is."""
+    last = len(knots) - 1
+    with np.errstate(divide="ignore"):
+        beyond = np.log(places.clip(0, 1)) - np.log((last - places).clip(0, 1))
+    return np.interp(places, np.arange(1, last), knots[1:-1]) + beyond
 
-    ``probed`` is probes × rows.
+
+@kernel
+def _predict(probed: Array, probes: Integers, shapes: Array, pieces: Array, minima: Array) -> int:
+    """Fill ``minima`` with the row, place, value and allowed error of each local minimum, and return their number.
+
+    ``probed`` is probes × rows. A row that is not as predicted at the spare knot gets none.
     """
-    count, last, spare = probed.shape[1], shapes.shape[1] - 1, probes[-1]
-    minima, found = np.empty((count + last, 4)), 0
+    last, spare, found = shapes.shape[1] - 1, probes[-1], 0
     curve, weights, sides = np.empty(last + 1), np.empty(len(shapes)), np.empty((2, _DEGREE + 1))
-    for row in range(count):
-        curve[:] = 0
+    for row in range(probed.shape[1]):
         for shape in range(len(shapes)):
-            weights[shape] = probed[shape, row] - curve[probes[shape]]
+            weights[shape] = probed[shape, row] - (curve[probes[shape]] if shape else 0.0)
             for knot in range(last + 1):
-                curve[knot] += weights[shape] * shapes[shape, knot]
-        height = curve[max(spare - 1, 0) : spare + 2].max() - curve.min()
-        if not abs(probed[-1, row] - curve[spare]) <= _LENIENCE * _allowed_error(height):
-            continue
-        if found + last > len(minima):
-            minima = np.concatenate((minima, minima))
-        first, ceiling = found, math.inf
+                curve[knot] = (curve[knot] if shape else 0.0) + weights[shape] * shapes[shape, knot]
+        first, least = found, math.inf
         for knot in range(last + 1):
             before, here, after = curve[max(knot - 1, 0)], curve[knot], curve[min(knot + 1, last)]
             if (knot == 0 or here < before) and here <= after:
-                sides[:] = 0
-                for side, interval in enumerate((max(knot - 1, 0), min(knot, last - 1))):
-                    for shape in range(len(shapes)):
-                        for power in range(_DEGREE + 1):
+                for side in range(2):
+                    interval = min(max(knot - 1 + side, 0), last - 1)
+                    for power in range(_DEGREE + 1):
+                        sides[side, power] = 0.0
+                        for shape in range(len(shapes)):
                             sides[side, power] += weights[shape] * pieces[interval, shape, power]
                 place, value = _descend(sides, knot, last, here)
-                error = _LENIENCE * _allowed_error(max(before, after) - value)
-                minima[found, _ROW], minima[found, _PLACE] = row, place
-                minima[found, _VALUE], minima[found, _ERROR] = value, error
-                found, ceiling = found + 1, min(ceiling, value + _MARGIN * error)
-        stop, found = found, first
-        for at in range(first, stop):
-            if minima[at, _VALUE] - _MARGIN * minima[at, _ERROR] <= ceiling:
-                for column in range(4):
-                    minima[found, column] = minima[at, column]
-                found += 1
-    return minima[:found]
+                minima[found, 0], minima[found, 1], minima[found, 2] = row, place, value
+                minima[found, 3] = _LENIENCE * _allowed_error(max(before, after) - value)
+                found, least = found + 1, min(least, here)
+        height = max(max(curve[max(spare - 1, 0)], curve[min(spare + 1, last)]), curve[spare]) - least
+        if not abs(probed[-1, row] - curve[spare]) <= _LENIENCE * _allowed_error(height):
+            found = first
+    return found
 
 
 @inline
@@ -177,36 +185,3 @@ def _descend(sides: Array, knot: int, last: int, value: float) -> tuple[float, f
                     place, value = trial, height
         step /= 2
     return place, value
-
-
-@kernel
-def _about(knots: Array, places: Array) -> tuple[Array, Array, Array, Array]:
-    """The positions that go with each predicted minimum: the nearest finite knot, the limits of its bracket, the inner
-    half of that, and three points to start from. A bracket that reaches an end of the range starts from there too.
-    """
-    count, last = len(places), len(knots) - 1
-    centres, limits, near, starts = np.empty(count), np.empty((2, count)), np.empty((2, count)), np.empty((3, count))
-    for at, place in enumerate(places):
-        centres[at], starts[1, at] = knots[min(max(round(place), 1), last - 1)], _position(knots, place)
-        for side, sign in enumerate((-1, 1)):
-            limits[side, at] = limit = _position(knots, place + sign * _REACH)
-            near[side, at] = limit if math.isinf(limit) else _position(knots, place + sign * _REACH / 2)
-            starts[2 * side, at] = limit if math.isinf(limit) else _position(knots, place + sign * _SPACING)
-    return centres, limits, near, starts
-
-
-@kernel
-def _positions(knots: Array, places: Array) -> Array:
-    return np.array([_position(knots, place) for place in places])
-
-
-@inline
-def _position(knots: Array, place: float) -> float:
-    """Linear between finite knots. Towards an end it is exp(−|position|) that is linear, as s or 1/s is."""
-    last = len(knots) - 1
-    if place < 1:
-        return knots[1] + np.log(max(place, 0.0))
-    if place >= last - 1:
-        return knots[last - 1] - np.log(max(last - place, 0.0))
-    below = int(place)
-    return knots[below] + (place - below) * (knots[below + 1] - knots[below])

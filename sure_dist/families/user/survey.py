@@ -15,7 +15,8 @@ _STEP = 0.5  # How far the family moves between two knots, in the measure of `_W
 _MAX_KNOTS = 500
 _MAX_POINTS = 4000
 _MAX_GAP = 0.5  # Between the positions of two knots: one weak component can make a minimum of its own.
-_JUMP = 1e-4
+_JUMP = 1e-4  # A smaller change in `_find_jump`'s measure of df and fit is not followed up.
+# The positions, on each side of 0, between which the walk then fills in.
 _START = np.array([*np.arange(0.25, 4.1, 0.25), 6, 8, 12, 16, math.inf])
 
 
@@ -80,6 +81,7 @@ class _Walk:
 
 
 def _knots(positions: Array, lengths: Array) -> Array:
+    """Positions `_STEP` apart along the way, with wide gaps filled in, between −∞ and ∞."""
     way = np.cumsum(lengths)
     count = int(np.clip(way[-1] / _STEP, 8, _MAX_KNOTS))
     chosen = np.searchsorted(way, np.linspace(0, way[-1], count + 1)[1:-1])
@@ -98,6 +100,7 @@ def _find_jump(domain: Range, y: Array, knots: Array) -> float | None:
     """Halve each interval towards its greater change in df or fit. Only a jump survives that."""
 
     def measure(rows: Integers, positions: Array) -> Array:
+        """df and the training error, compressed where they are so large that rounding would pass for a jump."""
         out = np.empty((len(rows), 2))
         for part in chunks(len(rows), y.shape[1]):
             _, df, train = domain.code.tolerant(y[rows[part]], domain.argument(positions[part], len(rows[part])))
