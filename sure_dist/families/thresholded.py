@@ -81,7 +81,7 @@ def fit_thresholded(
     least_squares, residuals = solve(y)
     sigmas = {} if sigma is None else {"known": float(positive("sigma", sigma))}
     if k < n or sigma is None:
-        residual_degrees("unknown", n, k)
+        residual_degrees("unknown", n, k)  # It refuses k = n.
         sigmas["unknown"] = float(_lengths(residuals)) / math.sqrt(n - k)
 
     def fit(rule: str, sigma: float) -> ThresholdedFit:

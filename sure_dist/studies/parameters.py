@@ -26,7 +26,7 @@ def whole(least: int, most: int | None = None) -> Any:
 
 
 def number(**bounds: Any) -> Any:
-    """A finite float, with any of the bounds ``gt``, ``ge``, ``lt`` and ``le``."""
+    """A finite float, with any of the bounds ``gt``, ``ge``, ``lt`` and ``le``. Adding 0.0 turns −0.0 into 0.0."""
     return Annotated[float, Field(strict=True, allow_inf_nan=False, **bounds), AfterValidator(lambda x: x + 0.0)]
 
 

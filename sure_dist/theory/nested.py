@@ -126,4 +126,5 @@ class Pairs:
 
 
 def _jump(gap: Array, energy: Array) -> Array:
+    """The edf of two nested models ``gap`` columns apart, whose squared means add up to ``energy`` (equation 60)."""
     return 4 * gap * density(2.0 * gap, gap, energy)

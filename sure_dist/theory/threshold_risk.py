@@ -49,6 +49,7 @@ def oracle_threshold(rule: Rule, means: Array, noise: Noise = GAUSSIAN) -> float
         if _least_risk_beyond(rule, nodes, grid[len(values) - 1]) @ weights > values.min():
             break
 
+    # Each promising valley is narrowed on three finer grids, and ends with the vertex of a parabola.
     best, least = math.inf, float(nodes**2 @ weights) * (1 - 1e-12)
     for index in _promising(values, least):
         low, high = grid[max(index - 1, 0)], grid[min(index + 1, len(grid) - 1)]
@@ -96,6 +97,7 @@ def _condense(sizes: Array, fineness: int = 256) -> tuple[Array, Array]:
 
 
 def _risk(rule: Rule, means: Array | float, threshold: Array | float, noise: Noise, step: float) -> Array:
+    """`threshold_risk`, with the ``step`` of the garrote's quadrature."""
     size, t = np.broadcast_arrays(np.abs(means, dtype=float), np.asarray(threshold, dtype=float))
     infinite = np.isinf(t)
     t, m = np.where(infinite, 0.0, t), np.stack([size, -size])
@@ -119,10 +121,11 @@ def _garrote_excess(means: Array, thresholds: Array, noise: Noise, step: float) 
     """
     shares, weights = _tanh_sinh(step)
     reach = {"gaussian": 10.0, "laplace": 32.0}.get(noise.name) or -special.stdtrit(noise.degrees, 1e-20)
+    furthest = reach * (1001 if noise.name == "student_t" else 1)  # A piece that starts beyond this adds nothing.
     edges, out = thresholds - means, np.zeros(len(means))
     middles = np.maximum(edges, 0)
     for low, high in ((np.maximum(edges, -reach), middles), (middles, middles + reach * (1 + middles / 8))):
-        live = np.flatnonzero((low < high) & (thresholds > 0) & (low < reach * (1 + 1e3 * (noise.name == "student_t"))))
+        live = np.flatnonzero((low < high) & (thresholds > 0) & (low < furthest))
         for at in range(0, len(live), _PAIRS):
             pairs = live[at : at + _PAIRS, None]
             start, t = np.arcsinh(low[pairs]), thresholds[pairs]
