@@ -6,11 +6,12 @@ import numpy as np
 
 from sure_dist.families.tiles import Seats, TileNoise
 from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, load, sqrt, store
 from sure_dist.numerics.rows import PANEL, add_products
-from sure_dist.numerics.streams import NORMAL_LINES, chi_square, fill_normals, next_word, open_stream
+from sure_dist.numerics.streams import chi_square, next_word, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 _LENGTH_PARTS = 2**32  # Stream parts from here on are for lengths. All others are numbered by their first step.

@@ -95,7 +95,7 @@ class LeastSquares(Shrinkage):
         return np.ones(len(centres), dtype=bool)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        zeros = np.zeros((len(centres), draws))
+        zeros = np.zeros((draws, len(centres))).T
         return Draws(zeros, zeros, zeros + self.dimension)
 
 

@@ -5,7 +5,6 @@ and with many they all belong to one. That depends on the cell alone, and a lane
 replication, so a draw is the same whichever centres share its tile.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sure_dist.families.base import Draws, Tiles
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, load, store, store_first
+from sure_dist.numerics.workspace import aligned_array
 
 # These decide which stream serves which draw, so changing them changes results.
 FEW_DRAWS = 128
@@ -57,8 +57,8 @@ def draw_in_tiles(
     length, height = min(steps, fitting), min(len(owners), max(1, fitting // steps))
 
     given = [np.ascontiguousarray(np.atleast_2d(values.T).T, float) for values in (centres, anchors, variances)]
-    spread = [_room(height, values.shape[1], WIDTH) for values in given]
-    noise_room, found_room = (_room(height * length * size * WIDTH) for size in (dimension, 3))
+    spread = [aligned_array(height, values.shape[1], WIDTH) for values in given]
+    noise_room, found_room = (aligned_array(height * length * size * WIDTH) for size in (dimension, 3))
     out = np.empty((3, draws, count) if across else (3, count, draws))
     for top in range(0, len(owners), height):
         seats = Seats(owners[top : top + height], numbers)
@@ -95,12 +95,6 @@ def report(found: Array, tile: int, step: int, tuning: Lanes, term: Lanes, df: L
 def _across_centres(draws: int, width: int) -> bool:
     """Whether a centre is so little work that a task will hold many centres."""
     return draws <= FEW_DRAWS and draws * width <= _FEW_VALUES
-
-
-def _room(*shape: int) -> Array:
-    """An empty array that starts on a cache line, so that no vector straddles two."""
-    room = np.empty(math.prod(shape) + 8)
-    return np.ndarray(shape, buffer=room, offset=-room.ctypes.data % 64)
 
 
 @kernel

@@ -19,17 +19,18 @@ from sure_dist.numerics.clock import paused
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[2]
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from (sure_dist[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def inline(function: Function) -> Function:
-    """Compile a piece of a kernel. It is merged into its callers, and cannot be called from Python."""
-    return numba.extending.register_jitable(forceinline=True, error_model="numpy")(function)
+def inline(function: Function, **options: bool) -> Function:
+    """Compile a piece of a kernel, to be merged into its callers. Called from Python, it stays Python."""
+    return numba.extending.register_jitable(forceinline=True, **_OPTIONS, **options)(function)
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` at its first call, and keep the machine code on disk where that is possible."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)  # type: ignore[call-overload]
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     folder = _cache_folder(function.__module__)
     if folder is None:
         return dispatcher

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.bulk import fill_products
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline
 from sure_dist.numerics.lanes import (
@@ -26,7 +27,7 @@ from sure_dist.numerics.lanes import (
     splat,
     store,
 )
-from sure_dist.numerics.streams import Stream, uniform
+from sure_dist.numerics.streams import Stream
 
 _TERMS = 16
 _LOWEST, _HIGHEST = -90, 10  # Depths lie between these powers of two, for up to 2^36 normals.
@@ -60,13 +61,9 @@ def draw_depths(stream: Stream, depth: Lanes, left: int, step: int, depths: Arra
 
     With a ``step`` above 1, up to 16, each line passes that many normals for the price of one logarithm. It is then a
     lower bound: the true rise from the line before is larger, by a factor of at most r/(r - step + 1) when r are left.
+    ``depths`` needs ``PARKING`` lines to spare.
     """
-    for line in range(count):
-        product, stream = uniform(stream)
-        for _ in range(step - 1):
-            unit, stream = uniform(stream)
-            product *= unit
-        store(depths, line * WIDTH, product)
+    stream = fill_products(stream, step, depths, count)
     for line in range(count):
         depth = fma(log(load(depths, line * WIDTH)), -1 / (left - line * step), depth)
         store(depths, line * WIDTH, depth)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.elementary import exp, log
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
@@ -21,10 +22,8 @@ from sure_dist.numerics.lanes import (
     store_first,
 )
 from sure_dist.numerics.streams import (
-    NORMAL_LINES,
     Stream,
     chi_square,
-    fill_normals,
     flip_sign,
     next_word,
     normal_pair,

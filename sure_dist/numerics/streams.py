@@ -8,30 +8,22 @@ Each sampler returns its values and the advanced stream.
 import math
 from typing import TypeAlias
 
-from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.elementary import ONE_BITS, cosine_and_sine, log
 from sure_dist.numerics.jit import inline
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
-    WIDTH,
     Lanes,
     Words,
     any_lane,
     fma,
-    load,
     maximum,
     reinterpret,
     select,
     splat,
     sqrt,
-    store,
-    store_first,
 )
-from sure_dist.numerics.workspace import borrowing
 
 Stream: TypeAlias = tuple[Words, Words, Words, Words]
-
-NORMAL_LINES = 64
 
 _ROTATIONS = ((14, 16), (52, 57), (23, 40), (5, 37), (25, 33), (46, 12), (58, 22), (32, 32))
 _PARITY = 0x1BD11BDAA9FC1A22
@@ -93,7 +85,7 @@ def uniform(stream: Stream) -> tuple[Lanes, Stream]:
 
 
 @inline
-def _squared_length(word: Words, variance: float) -> Lanes:
+def squared_length(word: Words, variance: float) -> Lanes:
     """That of two independent normals."""
     return log(to_unit(word)) * (-2 * variance)
 
@@ -112,30 +104,8 @@ def normal_pair(stream: Stream) -> tuple[Lanes, Lanes, Stream]:
     """Two independent standard normals, by the Box–Muller transform."""
     length, stream = next_word(stream)
     angle, stream = next_word(stream)
-    first, second = on_circle(_squared_length(length, 1.0), angle)
+    first, second = on_circle(squared_length(length, 1.0), angle)
     return first, second, stream
-
-
-@borrowing
-def fill_normals(stream: Stream, scale: float, out: Array, start: int, count: int, work: Array) -> Stream:
-    """Write ``scale`` times what ``normal_pair`` would give to ``count`` places of ``out.ravel()``, from ``start``.
-
-    Each step is a pass over the ``NORMAL_LINES`` lines of ``work``.
-    """
-    stop = start + count
-    for low in range(start, stop, NORMAL_LINES * WIDTH):
-        size = min(NORMAL_LINES * WIDTH, stop - low + (low - stop) % (2 * WIDTH))
-        for at in range(0, size, WIDTH):
-            word, stream = next_word(stream)
-            store(work, at, reinterpret(word))
-        for at in range(0, size, 2 * WIDTH):
-            store(work, at, _squared_length(reinterpret(load(work, at)), scale * scale))
-        for at in range(0, size, 2 * WIDTH):
-            first, second = on_circle(load(work, at), reinterpret(load(work, at + WIDTH)))
-            store_first(out, low + at, stop - low - at, first)
-            if low + at + WIDTH < stop:
-                store_first(out, low + at + WIDTH, stop - low - at - WIDTH, second)
-    return stream
 
 
 @inline

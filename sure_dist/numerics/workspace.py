@@ -1,6 +1,7 @@
 """Work space for kernels."""
 
-import numba
+import math
+
 import numpy as np
 
 from sure_dist.numerics.arrays import Array
@@ -10,7 +11,7 @@ from sure_dist.numerics.lanes import WIDTH
 
 def borrowing(function: Function) -> Function:
     """Like ``inline``, for a piece that makes no arrays, so numba need not count references to those it is lent."""
-    return numba.extending.register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+    return inline(function, _nrt=False)
 
 
 @inline
@@ -18,3 +19,9 @@ def aligned_lines(count: int) -> Array:
     """Room for ``count`` lines of ``WIDTH`` values. It starts on a cache line, so no vector load straddles two."""
     room = np.empty(count * WIDTH + 8)
     return room[(-np.int64(room.ctypes.data) & 63) >> 3 :]
+
+
+def aligned_array(*shape: int) -> Array:
+    """The same in any shape, from Python."""
+    size = math.prod(shape)
+    return aligned_lines(size // WIDTH + 1)[:size].reshape(shape)

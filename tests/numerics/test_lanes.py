@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pytest
 
+from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import (
     WIDTH,
@@ -15,7 +16,7 @@ from sure_dist.numerics.lanes import (
     store_first,
     store_selected,
 )
-from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, normal_pair, open_stream
+from sure_dist.numerics.streams import normal_pair, open_stream
 
 
 @numba.njit

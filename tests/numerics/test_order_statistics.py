@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from sure_dist.numerics.bulk import PARKING
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, splat
 from sure_dist.numerics.order_statistics import draw_depths, size_table, store_sizes
@@ -18,9 +19,9 @@ def sizes_at(table, depths):
 
 @numba.njit
 def depths_of(key, group, count, step=1):
-    depths = np.empty((count // step, WIDTH))
+    depths = np.empty((count // step + PARKING, WIDTH))
     draw_depths(open_stream(key, group, 0, lane_numbers()), splat(0.0), count, step, depths, count // step)
-    return depths
+    return depths[:-PARKING]
 
 
 @pytest.mark.parametrize("lines", [1, 20, 3000])

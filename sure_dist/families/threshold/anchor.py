@@ -13,7 +13,7 @@ import numpy as np
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, least_lane, load, minimum, select, splat, store, store_selected
-from sure_dist.numerics.workspace import aligned_lines, borrowing
+from sure_dist.numerics.workspace import aligned_array, aligned_lines, borrowing
 
 _STEP = 1 / 16
 _THRESHOLDS = 6 * WIDTH  # Grid points: for thresholds,
@@ -50,8 +50,7 @@ def _table(variance: float, garrote: bool) -> Array:
     slopes = t * (t * t + 1 if garrote else 1) * _sums_onward(masses) - density[:, :-1]
     rises = slopes[:, :_THRESHOLDS] + slopes[:, 1 : _THRESHOLDS + 1]
     rises[:, -1] = 0
-    table = aligned_lines(rises.size // WIDTH)[: rises.size].reshape(rises.shape)
-    return np.negative(_sums_onward(rises), out=table)
+    return np.negative(_sums_onward(rises), out=aligned_array(*rises.shape))
 
 
 def _sums_onward(rows: Array) -> Array:

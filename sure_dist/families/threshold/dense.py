@@ -7,19 +7,19 @@ import numpy as np
 from sure_dist.families.threshold.formulas import add_terms
 from sure_dist.families.threshold.search import best_of_unsorted
 from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, load_first, splat, store, total
-from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.streams import open_stream
+from sure_dist.numerics.workspace import aligned_array, aligned_lines
 
 
 def draw_dense(
     centres: Array, anchors: Array, variance: float, key: Key, replications: Integers, draws: int, garrote: bool
 ) -> Array:
     """The threshold, edf term and df (3 × centres × draws), with each centre's control variate at its anchor."""
-    out, lines = np.empty((3, len(centres), draws)), centres.shape[1] // WIDTH + 2
-    work = aligned_lines(3 * lines)[: 3 * lines * WIDTH].reshape(3, -1)
+    out, work = np.empty((3, len(centres), draws)), aligned_array(3, (centres.shape[1] // WIDTH + 2) * WIDTH)
     _draw(centres, anchors, variance, garrote, key, replications, work, out)
     return out
 

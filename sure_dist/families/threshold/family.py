@@ -20,6 +20,7 @@ from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, load_first, splat, store_first, total
+from sure_dist.numerics.rows import SHORT_ROW
 from sure_dist.numerics.sampling import Noise
 from sure_dist.theory.threshold_risk import Rule, oracle_threshold
 
@@ -121,6 +122,12 @@ def _fill_estimates(y: Array, thresholds: Array, garrote: bool, estimates: Array
     rows, n = y.shape
     dfs = np.empty(rows)
     for row in range(rows):
+        if n <= SHORT_ROW:
+            dfs[row] = 0.0
+            for i in range(n):
+                estimates[row, i], alone = estimate_and_df(y[row, i], thresholds[row], garrote)
+                dfs[row] += alone
+            continue
         threshold, df = splat(thresholds[row]), splat(0.0)
         for at in range(0, n, WIDTH):
             estimate, share = estimate_and_df(load_first(y, row * n + at, n - at), threshold, garrote)

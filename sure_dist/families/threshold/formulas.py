@@ -9,7 +9,7 @@ import numpy as np
 from sure_dist.families.rules import adaptive_soft, soft
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, maximum, select, splat, store
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, maximum, minimum, select, splat, store
 
 
 @inline
@@ -59,10 +59,9 @@ def best_of_sorted(sizes: Array, count: int, floor: Lanes, garrote: bool, invers
             above += inverse_square(load(sizes, line * WIDTH))
     best, least, below = splat(0.0), select(floor > 0.0, np.inf, 2.0 * count), splat(0.0)
     for line in range(count - 1, -1, -1):
-        size = load(sizes, line * WIDTH)
+        size = maximum(load(sizes, line * WIDTH), floor)  # Raising a size that is never kept adds a constant.
         square = size * size
         below += square
         sure = below + kept_sure(square, float(line), load(inverses, line * WIDTH), garrote)
-        better = (sure < least) & (size >= floor)
-        best, least = select(better, size, best), select(better, sure, least)
+        best, least = select(sure < least, size, best), minimum(sure, least)
     return best

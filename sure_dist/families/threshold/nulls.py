@@ -10,6 +10,7 @@ import numpy as np
 
 from sure_dist.families.threshold.stopping import STRIDE, Pauses, is_safe
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.bulk import PARKING
 from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, load, maximum, minimum, select, splat
 from sure_dist.numerics.order_statistics import draw_depths, store_sizes
 from sure_dist.numerics.streams import Stream
@@ -60,7 +61,7 @@ def draw_nulls(
     drawn, live, passed, doubt = 0, 0, 0, 0
     for pause in range(len(pauses.ranks)):
         rank, before = min(pauses.ranks[pause], centre.nulls), last
-        if rank * WIDTH > len(depths):
+        if (rank + PARKING) * WIDTH > len(depths):
             break
         depth, stream = draw_depths(stream, depth, centre.nulls - drawn, 1, depths, rank - drawn)
         store_sizes(table, depths, rank - drawn, centre.scale, out, drawn)
@@ -129,7 +130,7 @@ def _look_ahead(
         while ranks[pause] < rank + _LINES * step and ranks[pause + 1] < nulls:
             pause += 1
         lines = (ranks[pause] - rank) // step
-        if lines == 0 or lines * WIDTH > len(depths):
+        if lines == 0 or (lines + PARKING) * WIDTH > len(depths):
             return ranks[pause + 1]
         depth, stream = draw_depths(stream, depth, nulls - rank, step, depths, lines)
         store_sizes(table, depths, lines, centre.scale, out, drawn)

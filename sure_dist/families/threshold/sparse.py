@@ -12,6 +12,7 @@ from sure_dist.families.threshold.formulas import add_terms, best_of_sorted
 from sure_dist.families.threshold.nulls import Centre, draw_nulls
 from sure_dist.families.threshold.stopping import Pauses, gap_memory, plan_pauses
 from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.bulk import NORMAL_LINES, PARKING, fill_normals
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
@@ -27,7 +28,7 @@ from sure_dist.numerics.lanes import (
 )
 from sure_dist.numerics.order_statistics import size_table
 from sure_dist.numerics.sorting import BLOCK, merge_blocks, pad_blocks, sort_blocks
-from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
+from sure_dist.numerics.streams import open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 _FEW_NULLS = 112  # With fewer, stopping early saves too little to repay compiling this, and every coordinate is drawn.
@@ -81,7 +82,8 @@ def _draw(
     """
     (rows, n), draws, scale = centres.shape, out.shape[2], math.sqrt(variance)
     means, noise, sizes = np.empty(most + BLOCK), aligned_lines(most + BLOCK), aligned_lines(most + BLOCK)
-    depths, null_sizes, merged = aligned_lines(room), aligned_lines(2 * room), aligned_lines(most + room + 2 * BLOCK)
+    depths, null_sizes = aligned_lines(room + PARKING), aligned_lines(2 * room)
+    merged = aligned_lines(most + room + 2 * BLOCK)
     gaps, passes = gap_memory(pauses), aligned_lines(NORMAL_LINES)
     for row in range(start, rows):
         nulls, anchor, others = null_counts[row], anchors[row], 0
