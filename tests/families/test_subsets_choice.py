@@ -131,7 +131,35 @@ def test_lists_in_which_only_some_nodes_have_uncles(kind, shared, count):
     x, rng = design(kind, shared + 9), np.random.default_rng(0)
     models = [(*range(shared), *shared + np.flatnonzero(rng.random(9) < 0.6)) for _ in range(count)]
     family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
-    assert set(family.search.tree.uncles[family.search.tree.depths > shared + 1] > 0) == {False, True}
+    assert set(family.search.plan.steps["uncle_line"][1:] > 0) == {False, True}
+    check_against_brute_force(family, x, data(x, 100), models, 2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_models_that_leave_out_few_columns(kind):
+    x, rng = design(kind, 24), np.random.default_rng(0)
+    models = [tuple(np.flatnonzero(rng.random(24) < share)) for share in (0.2, 0.5, 0.9, 1) * 8]
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    independent = kind not in ("nearly_equal", "duplicates", "dummies", "wide")
+    assert (family.search.plan.steps["sign"] < 0).any() == independent
+    fit, _, first = check_against_brute_force(family, x, data(x, 100), models, 2)
+    np.testing.assert_array_equal(fit.tuning, first + 1)
+
+
+@pytest.mark.parametrize("kind", KINDS[2:])
+def test_many_small_models_among_many_columns(kind):
+    x, rng = design(kind, 60), np.random.default_rng(0)
+    models = [(0, 1, 3, 4), *(tuple(np.sort(rng.choice(60, size, replace=False))) for size in (2, 3, 5) * 50)]
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    assert family.search.plan.factors.size < 15 * sum(map(len, models)), "the sums should be over the short paths"
+    check_against_brute_force(family, x, data(x, 100), models, 2)
+
+
+def test_a_chain_of_models_needs_no_long_sums_in_any_order():
+    x, order = design("mild", 90), np.random.default_rng(0).permutation(90)
+    models = [tuple(np.sort(order[:size])) for size in (30, 90, 5, 60, 61)]
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    assert len(family.search.plan.sources) <= 90 + 29
     check_against_brute_force(family, x, data(x, 100), models, 2)
 
 

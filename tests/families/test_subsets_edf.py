@@ -134,6 +134,8 @@ def problem(p, correlated=False):
 
 
 BLOCKS = [list(range(1, 41)), list(range(20, 91)), [1, 2, 95], list(range(1, 91)), list(range(1, 36))]
+NEARLY_FULL = [[1, 2], *([column for column in range(1, 13) if column != out] for out in (0, 1, 3, 5, 12))]
+MILD = gaussian_design(20, 12, 0.5, 0)
 SHORTCUTS = {
     "hard_long": lambda: HardThreshold(problem(1027), penalty=3),
     "nested": lambda: NestedSubsets(problem(33)),
@@ -144,6 +146,8 @@ SHORTCUTS = {
     "listed_empty": lambda: Subsets(problem(3), [[]]),
     "listed_correlated": lambda: Subsets(problem(9, True), MODELS),
     "listed_correlated_blocks": lambda: Subsets(problem(100, True), BLOCKS),
+    "listed_nearly_full": lambda: Subsets(problem(12), NEARLY_FULL),
+    "listed_nearly_full_correlated": lambda: Subsets(Problem(20, design=Design.of(MILD)), NEARLY_FULL),
     "enumerated": lambda: BestSubset(problem(6, True)),
     "enumerated_size": lambda: BestSubset(problem(6, True), size=2),
 }

@@ -5,12 +5,10 @@ from functools import cached_property
 from itertools import combinations
 from typing import ClassVar
 
-import numpy as np
-
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Problem
 from sure_dist.families.subsets.branching import BranchingSearch
-from sure_dist.families.subsets.list_search import CorrelatedList
+from sure_dist.families.subsets.lists.correlated import CorrelatedList
 from sure_dist.families.subsets.orthogonal import OrthogonalSearch
 from sure_dist.families.subsets.search import Search, SearchedFamily
 from sure_dist.families.subsets.spans import unit_columns
@@ -98,9 +96,5 @@ class HardThreshold(BestSubset):
 class _Enumeration(CorrelatedList):
     """A list search that reports the size of a model in place of its position."""
 
-    @cached_property
-    def _sizes(self) -> Array:
-        return np.array([len(model) for model in self.models], dtype=float)
-
     def tuning(self, choice: Integers, ranks: Array) -> Array:
-        return self._sizes[choice]
+        return self.lengths.astype(float)[choice]

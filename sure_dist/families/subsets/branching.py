@@ -12,7 +12,7 @@ import numpy as np
 
 from sure_dist.families.subsets.rotations import search_by_rotations
 from sure_dist.families.subsets.search import Search
-from sure_dist.families.subsets.spans import DEPENDENT, aligned, project_on_sets
+from sure_dist.families.subsets.spans import DEPENDENT, project_on_sets
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import (
@@ -30,6 +30,7 @@ from sure_dist.numerics.lanes import (
     total,
 )
 from sure_dist.numerics.rows import row_dot, row_product
+from sure_dist.numerics.workspace import aligned_lines
 
 _MAX_CONDITION = 1e4  # Of the unit columns. Updating the inverse of XᵀX loses its square in relative accuracy.
 _MAX_PARTS = 500
@@ -125,6 +126,12 @@ def _part(kept: list[int], free: Integers, inverse: Array, outside: Array) -> Pa
 
 
 @inline
+def _aligned(rows: int, width: int) -> Array:
+    """An empty table that starts on a cache line, for a ``width`` of whole vectors."""
+    return aligned_lines(rows * width // WIDTH)[: rows * width].reshape(rows, width)
+
+
+@inline
 def _holds(columns: int, at: int) -> Mask:
     return (splat(columns >> at) >> lane_numbers()) & 1 != 0
 
@@ -178,8 +185,8 @@ def _search(
     free column costs at least the lesser of that and the penalty.
     """
     covariance, weights, count, width = part.covariance, part.weights, part.full_count, len(part.weights)
-    coefficients, variances = aligned(count + 1, width), aligned(count + 1, width)
-    factors, rss, rises = aligned(count, width), np.zeros(count + 1), np.empty(width)
+    coefficients, variances = _aligned(count + 1, width), _aligned(count + 1, width)
+    factors, rss, rises = _aligned(count, width), np.zeros(count + 1), np.empty(width)
     waiting = np.empty((count + 2, 5), np.int64)
     for j in range(width):
         variances[0, j] = covariance[j, j]

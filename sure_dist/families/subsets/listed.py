@@ -5,7 +5,9 @@ from functools import cached_property
 
 from sure_dist.errors import ParameterError
 from sure_dist.families.base import Problem
-from sure_dist.families.subsets.list_search import CorrelatedList, ListSearch, OrthogonalList
+from sure_dist.families.subsets.lists.base import ListSearch
+from sure_dist.families.subsets.lists.correlated import CorrelatedList
+from sure_dist.families.subsets.lists.orthogonal import OrthogonalList
 from sure_dist.families.subsets.search import SearchedFamily
 from sure_dist.families.subsets.spans import unit_columns
 from sure_dist.numerics.arrays import Array

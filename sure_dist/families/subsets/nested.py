@@ -9,22 +9,23 @@ from functools import cached_property
 import numpy as np
 
 from sure_dist.families.base import Draws, Family, Fit, Tiles
+from sure_dist.families.subsets.marks import edf_terms, kept_term, mask
 from sure_dist.families.subsets.spans import ordered_rotation, unit_columns
-from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
+    PART,
     WIDTH,
     any_lane,
     fma,
     lane_numbers,
-    load,
-    load_first,
+    load_part,
     maximum,
     minimum,
     select,
     splat,
+    store,
     store_first,
 )
 from sure_dist.numerics.streams import normal_pair, open_stream
@@ -50,38 +51,55 @@ class NestedSubsets(Family):
         return self._ordered[0]
 
     def tune(self, y: Array) -> Fit:
-        ranks = self._best_ranks(y, np.full(len(y), 2.0))
-        return Fit(_truncate(y[:, None], ranks)[:, 0], ranks.astype(float), self._ordered[1][ranks])
+        ranks = _best_ranks(y, self._reach, np.full(len(y), 2.0))
+        estimate, df = self.fixed(y[:, None], ranks)
+        return Fit(estimate[:, 0], df[:, 0], self._sizes(df[:, 0]))
 
     def anchor(self, centres: Array, variances: Array) -> Integers:
         """The rank at which the mean of Cp is least."""
-        return self._best_ranks(centres, 2.0 - variances)
+        return _best_ranks(centres, self._reach, 2.0 - variances)
 
     def fixed(self, y: Array, choice: Integers) -> tuple[Array, Array]:
-        return _truncate(np.ascontiguousarray(y), choice), choice[:, None].astype(float)
+        ranks = choice.astype(float)
+        return mask(np.ascontiguousarray(y), _leading(ranks, self.dimension)), ranks[:, None]
 
     def kept(self, y: Array, fit: Fit) -> Flags:
-        return np.arange(self.problem.n if self.design is None else self.design.p) < fit.tuning[:, None]
+        return _leading(fit.tuning, self.problem.n if self.design is None else self.design.p)
 
     def has_shortcut(self, centres: Array, variance: float) -> Flags:
         return np.full(len(centres), self.dimension > _SHORT)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        sizes, anchors = self._ordered[1], self.anchor(centres, np.full(len(centres), variance))
-        terms, ranks = _walk_from_anchors(centres, anchors, len(sizes) - 1, variance, key, replications, draws)
-        return Draws(ranks if sizes[-1] == len(sizes) - 1 else sizes[ranks.astype(np.intp)], terms, ranks)
+        anchors = self.anchor(centres, np.full(len(centres), variance))
+        terms, ranks = _walk_from_anchors(centres, anchors, self._reach, variance, key, replications, draws)
+        return Draws(self._sizes(ranks), terms, ranks)
 
     def can_scan(self, centres: Array) -> Flags:
         return np.ones(len(centres), dtype=bool)
 
     def scan(self, tiles: Tiles) -> None:
-        _scan(*tiles, self._ordered[1])
+        _scan(*tiles, self._reach)
+        tiles.found[:, :, 0] = self._sizes(tiles.found[:, :, 2])
+
+    def scan_rows(self, centres: Array, anchors: Integers, variances: Array, noise: Array) -> Draws:
+        y = (centres[:, None] + noise).reshape(-1, self.dimension)
+        ranks = _best_ranks(y, self._reach, np.full(len(y), 2.0)).astype(float)
+        marks, anchored = _leading(ranks, self.dimension), _leading(anchors.astype(float), self.dimension)
+        ranks = ranks.reshape(noise.shape[:2])
+        return Draws(self._sizes(ranks), edf_terms(y, noise, variances, marks, anchored), ranks)
 
     def gaussian_cost(self) -> float:
         return min(self.cost() / 2, 1e-6)
 
-    def _best_ranks(self, y: Array, penalties: Array) -> Integers:
-        return _best_ranks(y, len(self._ordered[1]) - 1, penalties)
+    @property
+    def _reach(self) -> int:
+        """The rank of the largest model."""
+        return len(self._ordered[1]) - 1
+
+    def _sizes(self, ranks: Array) -> Array:
+        """The number of columns in the smallest model of each rank."""
+        sizes = self._ordered[1]
+        return ranks if sizes[-1] == self._reach else sizes[ranks.astype(np.intp)]
 
 
 @kernel
@@ -94,39 +112,45 @@ def _best_ranks(y: Array, reach: int, penalties: Array) -> Integers:
             value = y[row, np.uint64(k)]
             cost += fma(value, value, -penalty)
             best = k if cost <= least else best
-            least = min(least, cost)
+            least = minimum(cost, least)
         ranks[row] = best
     return ranks
 
 
 @kernel
-def _scan(centres: Array, anchors: Array, variances: Array, noise: Array, found: Array, sizes: Array) -> None:
-    """The same in tiles. The edf term sums over the coordinates that only one of the choice and the anchor keeps."""
-    reach = len(sizes) - 1
-    for tile in range(len(noise)):
-        anchor, precision = load(anchors, tile * WIDTH), 1.0 / load(variances, tile * WIDTH)
-        for step in range(noise.shape[1]):
-            cost = least = dropped = best_dropped = anchor_dropped = splat(0.0)
-            rank, size = splat(float(reach)), splat(sizes[reach])
-            for k in range(reach - 1, -1, -1):
-                y, error = drawn(centres, noise, tile, step, k)
-                cost, dropped = cost + fma(y, y, -2.0), dropped + fma(y * error, precision, -1.0)
-                better = cost <= least
-                rank, size = select(better, k, rank), select(better, sizes[k], size)
-                least, best_dropped = minimum(cost, least), select(better, dropped, best_dropped)
-                anchor_dropped = select(anchor == k, dropped, anchor_dropped)
-            report(found, tile, step, size, anchor_dropped - best_dropped, rank)
+def _scan(centres: Array, anchors: Array, variances: Array, noise: Array, found: Array, reach: int) -> None:
+    """The same in tiles, a register at a time, for the edf term and the rank.
+
+    The term sums over the coordinates that only one of the choice and the anchor keeps.
+    """
+    tiles, steps, dimension, _ = noise.shape
+    for tile in range(tiles):
+        for part in range(0, WIDTH, PART):
+            anchor, precision = load_part(anchors, tile * WIDTH + part), 1.0 / load_part(variances, tile * WIDTH + part)
+            for step in range(steps):
+                draw = tile * steps + step
+                cost = least = dropped = best_dropped = anchor_dropped = anchor * 0.0
+                rank = candidate = cost + reach
+                for k in range(reach - 1, -1, -1):
+                    error = load_part(noise, (draw * dimension + k) * WIDTH + part)
+                    y = load_part(centres, (tile * dimension + k) * WIDTH + part) + error
+                    cost, dropped = cost + fma(y, y, -2.0), dropped + kept_term(y, error, precision)
+                    candidate, better = candidate - 1.0, cost <= least
+                    rank, best_dropped = select(better, candidate, rank), select(better, dropped, best_dropped)
+                    least, anchor_dropped = minimum(cost, least), select(anchor == candidate, dropped, anchor_dropped)
+                store(found, (draw * 3 + 1) * WIDTH + part, anchor_dropped - best_dropped)
+                store(found, (draw * 3 + 2) * WIDTH + part, rank)
 
 
 @kernel
-def _truncate(y: Array, ranks: Integers) -> Array:
-    count, draws, size = y.shape
-    out = np.empty(y.shape)
-    for centre in range(count):
-        for row in range(centre * draws, (centre + 1) * draws):
-            for at in range(0, size, WIDTH):
-                store_first(out, row * size + at, size - at, load_first(y, row * size + at, ranks[centre] - at))
-    return out
+def _leading(counts: Array, size: int) -> Flags:
+    """A row of ``size`` flags for each of the ``counts``, of which so many at the start are set."""
+    flags = np.empty((len(counts), size), np.bool_)
+    for row in range(len(counts)):
+        count = int(counts[row])
+        for i in range(size):
+            flags[row, i] = i < count
+    return flags
 
 
 @kernel

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sure_dist.families.base import Draws, Tiles
+from sure_dist.families.subsets.marks import STRETCH, count_marks, kept_term, mask
 from sure_dist.families.subsets.order import largest_left_out
 from sure_dist.families.subsets.search import Search, anchor_penalty
 from sure_dist.families.tiles import drawn, report
@@ -26,31 +27,33 @@ from sure_dist.numerics.lanes import (
     store,
     total,
 )
-from sure_dist.numerics.streams import normal_pair, open_stream
+from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
+from sure_dist.numerics.workspace import aligned_lines
 
 _LONG_ROW = 64 * WIDTH  # Past this, a draw's own streams cost less than storing its noise.
 _SHORT_ROW = 4 * WIDTH  # Up to here, an insertion sort in tiles finds the largest squares soonest.
 
 
 class OrthogonalSearch(Search):
-    """Keeps the squares above the penalty, or the ``size`` largest. A choice is a row of ones and zeros."""
+    """Keeps the squares above the penalty, or the ``size`` largest. A choice is a flag for each column."""
 
     def __init__(self, size: int | None) -> None:
         self.size = size
 
-    def choose(self, y: Array, penalties: Array) -> Array:
+    def choose(self, y: Array, penalties: Array) -> Flags:
         if self.size is None:
-            return _above(y, penalties, 0)
-        return _above(y, largest_left_out(y, self.size), self.size)
+            return _above(y, penalties)
+        cutoffs = largest_left_out(y, self.size)
+        return _with_ties(_above(y, cutoffs), y, cutoffs, self.size)
 
-    def project(self, y: Array, choice: Array) -> tuple[Array, Array]:
-        return mask(y, choice)
+    def project(self, y: Array, choice: Flags) -> tuple[Array, Array]:
+        return mask(np.ascontiguousarray(y), choice), count_marks(choice)
 
-    def tuning(self, choice: Array, ranks: Array) -> Array:
+    def tuning(self, choice: Flags, ranks: Array) -> Array:
         return ranks
 
-    def members(self, choice: Array) -> Flags:
-        return choice > 0
+    def members(self, choice: Flags) -> Flags:
+        return choice
 
     def can_draw(self, centres: Array) -> Flags:
         return np.full(len(centres), self.size is None and centres.shape[1] > _LONG_ROW)
@@ -68,7 +71,7 @@ class OrthogonalSearch(Search):
     def scan(self, tiles: Tiles, penalty: float) -> None:
         _scan(*tiles, penalty, -1 if self.size is None else self.size)
 
-    def scan_rows(self, centres: Array, anchors: Array, variances: Array, noise: Array, penalty: float) -> Draws:
+    def scan_rows(self, centres: Array, anchors: Flags, variances: Array, noise: Array, penalty: float) -> Draws:
         count, draws, dimension = noise.shape
         if self.size is None:
             cutoffs = np.full(count * draws, penalty)
@@ -79,43 +82,27 @@ class OrthogonalSearch(Search):
 
 
 @kernel
-def _above(y: Array, cutoffs: Array, least: int) -> Array:
-    """Mark the squares above each row's cutoff, and then the first that equal it until there are ``least``."""
-    count, size = y.shape
-    out = np.empty((count, size))
-    for row in range(count):
-        cutoff, missing = cutoffs[row], least
-        for i in range(size):
-            above = y[row, i] * y[row, i] > cutoff
-            out[row, i] = 1.0 if above else 0.0
-            missing -= above
-        for i in range(size if missing > 0 else 0):
-            if missing > 0 and y[row, i] * y[row, i] == cutoff:
-                out[row, i] = 1.0
-                missing -= 1
-    return out
+def _above(y: Array, cutoffs: Array) -> Flags:
+    """Mark the squares above each row's cutoff."""
+    marks = np.empty(y.shape, np.bool_)
+    for row in range(len(y)):
+        cutoff = cutoffs[row]
+        for i in range(y.shape[1]):
+            marks[row, i] = y[row, i] * y[row, i] > cutoff
+    return marks
 
 
 @kernel
-def mask(y: Array, marks: Array) -> tuple[Array, Array]:
-    """``y`` (centres × draws × d) times each centre's ones and zeros, and the number of ones."""
-    count, draws, size = y.shape
-    out, ranks = np.empty(y.shape), np.empty(count)
-    for centre in range(count):
-        marked = 0
-        for draw in range(draws):
-            marked = 0
-            for i in range(size):
-                out[centre, draw, i] = y[centre, draw, i] * marks[centre, i]
-                marked += marks[centre, i] != 0
-        ranks[centre] = marked
-    return out, ranks
-
-
-@inline
-def _term(y: Lanes, error: Lanes, precision: Lanes) -> Lanes:
-    """What keeping a coordinate adds to the edf term."""
-    return fma(y * error, precision, -1.0)
+def _with_ties(marks: Flags, y: Array, cutoffs: Array, size: int) -> Flags:
+    """Mark as well the first squares that equal the cutoff, until a row has ``size``."""
+    for row in range(len(y)):
+        missing = size
+        for i in range(y.shape[1]):
+            missing -= marks[row, i]
+        for i in range(y.shape[1] if missing else 0):
+            if missing and y[row, i] * y[row, i] == cutoffs[row]:
+                marks[row, i], missing = True, missing - 1
+    return marks
 
 
 @inline
@@ -150,36 +137,39 @@ def _scan(
             for j in range(dimension):
                 y, error = drawn(centres, noise, tile, step, j)
                 mark, anchor = select(y * y > cutoff, 1.0, 0.0), load(anchors, (tile * dimension + j) * WIDTH)
-                term, df = fma(mark - anchor, _term(y, error, precision), term), df + mark
+                term, df = fma(mark - anchor, kept_term(y, error, precision), term), df + mark
             for j in range(dimension if any_lane(df < size) else 0):  # Resampled residuals can tie at the cutoff.
                 y, error = drawn(centres, noise, tile, step, j)
                 tied = (y * y == cutoff) & (df < size)
-                term, df = select(tied, term + _term(y, error, precision), term), select(tied, df + 1.0, df)
+                term, df = select(tied, term + kept_term(y, error, precision), term), select(tied, df + 1.0, df)
             report(found, tile, step, df, term, df)
 
 
 @kernel
 def _scan_rows(
-    centres: Array, anchors: Array, variances: Array, noise: Array, cutoffs: Array, least: int
+    centres: Array, anchors: Flags, variances: Array, noise: Array, cutoffs: Array, least: int
 ) -> tuple[Array, Array]:
-    """The edf term and df of each draw, which keeps what ``_above`` would mark."""
+    """The edf term and df of each draw, which keeps the squares above its cutoff, and ties up to ``least``."""
     count, draws, size = noise.shape
-    terms, dfs = np.empty((count, draws)), np.empty((count, draws))
+    terms, dfs, anchored = np.empty((count, draws)), np.empty((count, draws)), np.empty(STRETCH)
     for row in range(count):
         precision = 1 / variances[row]
         for draw in range(draws):
             sums, marks, cutoff = splat(0.0), splat(0.0), maximum(cutoffs[row * draws + draw], 0.0)  # Idle lanes are 0.
-            for at in range(0, size, WIDTH):
-                left = size - at
-                errors = load_first(noise, (row * draws + draw) * size + at, left)
-                values = load_first(centres, row * size + at, left) + errors
-                mark, anchor = select(values * values > cutoff, 1.0, 0.0), load_first(anchors, row * size + at, left)
-                sums, marks = fma(mark - anchor, _term(values, errors, precision), sums), marks + mark
+            for low in range(0, size, STRETCH):
+                length = min(STRETCH, size - low)
+                for i in range(length):
+                    anchored[i] = anchors[row, np.uint64(low + i)]
+                for at in range(0, length, WIDTH):
+                    error = load_first(noise, (row * draws + draw) * size + low + at, length - at)
+                    values = load_first(centres, row * size + low + at, length - at) + error
+                    mark, anchor = select(values * values > cutoff, 1.0, 0.0), load_first(anchored, at, length - at)
+                    sums, marks = fma(mark - anchor, kept_term(values, error, precision), sums), marks + mark
             term, df = total(sums), total(marks)
             for i in range(size if df < least else 0):
                 y = centres[row, i] + noise[row, draw, i]
                 if df < least and y * y == cutoff:
-                    term, df = term + _term(y, noise[row, draw, i], precision), df + 1
+                    term, df = term + kept_term(y, noise[row, draw, i], precision), df + 1
             terms[row, draw], dfs[row, draw] = term, df
     return terms, dfs
 
@@ -189,24 +179,20 @@ def _draw(
     centres: Array, cutoff: float, fixed_cutoff: float, variance: float, key: Key, replications: Integers, draws: int
 ) -> tuple[Array, Array]:
     """The edf term and df of Gaussian draws, whose noise is used as it comes."""
-    (count, size), scale = centres.shape, math.sqrt(variance)
+    count, size = centres.shape
     terms, dfs = np.empty((count, draws)), np.empty((count, draws))
+    errors, work = aligned_lines(STRETCH // WIDTH), aligned_lines(NORMAL_LINES)
     for row in range(count):
         for draw in range(draws):
             stream, term, df = open_stream(key, replications[row], draw, lane_numbers()), splat(0.0), splat(0.0)
-            first = second = splat(0.0)
-            for at in range(0, size, WIDTH):
-                if at & WIDTH:
-                    first = second
-                else:
-                    first, second, stream = normal_pair(stream)
-                if size - at >= WIDTH:  # Masked loads are the slower to come from main memory.
-                    centre, error = load(centres, row * size + at), first * scale
-                else:
-                    centre = load_first(centres, row * size + at, size - at)
-                    error = select(lane_numbers() < size - at, first * scale, 0.0)
-                y, anchor = centre + error, select(centre * centre > fixed_cutoff, 1.0, 0.0)
-                mark = select(y * y > cutoff, 1.0, 0.0)
-                term, df = fma(mark - anchor, _term(y, error, 1 / variance), term), df + mark
+            for low in range(0, size, STRETCH):
+                length = min(STRETCH, size - low)
+                stream = fill_normals(stream, math.sqrt(variance), errors, 0, length, work)
+                for at in range(0, length, WIDTH):
+                    centre = load_first(centres, row * size + low + at, length - at)
+                    error = load_first(errors, at, length - at)
+                    y, anchor = centre + error, select(centre * centre > fixed_cutoff, 1.0, 0.0)
+                    mark = select(y * y > cutoff, 1.0, 0.0)
+                    term, df = fma(mark - anchor, kept_term(y, error, 1 / variance), term), df + mark
             terms[row, draw], dfs[row, draw] = total(term), total(df)
     return terms, dfs

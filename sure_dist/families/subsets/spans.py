@@ -8,10 +8,11 @@ from sure_dist.families.design import Design
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first, total
-from sure_dist.numerics.workspace import aligned_lines
 
 DEPENDENT = 1e-10
 """A unit column this close to the span of others adds nothing to it."""
+
+_WELL_APART = 1e-4  # Columns this far from the span of the others have duals that are accurate to about 1e-12.
 
 
 def unit_columns(design: Design) -> Array:
@@ -31,13 +32,17 @@ def ordered_rotation(columns: Array) -> tuple[Array, Integers]:
     return np.ascontiguousarray(rotation), adding
 
 
-@inline
-def aligned(rows: int, width: int) -> Array:
-    """Zeros that start on a cache line, for a ``width`` of whole vectors."""
-    flat = aligned_lines(rows * width // WIDTH)[: rows * width]
-    for at in range(0, rows * width, WIDTH):
-        store_first(flat, at, WIDTH, splat(0.0))
-    return flat.reshape(rows, width)
+def dual_columns(columns: Array) -> Array | None:
+    """For each of some ``columns`` in their own Gram–Schmidt basis, the unit vector at right angles to all the others.
+
+    None if they are dependent, or too nearly so.
+    """
+    if columns.shape[0] != columns.shape[1] or (np.abs(np.diag(columns)) < _WELL_APART).any():
+        return None
+    duals = np.linalg.inv(np.triu(columns.T))
+    if not (np.abs(duals) < 1 / _WELL_APART).all():
+        return None
+    return duals / np.linalg.norm(duals, axis=1, keepdims=True)
 
 
 @inline

@@ -1,0 +1,85 @@
+"""The search through a list of models on correlated columns."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sure_dist.families.subsets.lists.base import ListSearch
+from sure_dist.families.subsets.lists.plan import correlated_plan
+from sure_dist.families.subsets.lists.tree import grow, node_directions, project_on_paths
+from sure_dist.families.subsets.spans import dual_columns, ordered_rotation
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.lanes import PART, WIDTH, fma, load_part, store
+
+_HAT_VALUES = 2**17  # Up to this many, the hat matrices of a short list are kept.
+
+
+class CorrelatedList(ListSearch):
+    """Rows must be in the basis ``rotation``: that of Gram–Schmidt on the columns that the models use.
+
+    The largest model's come first, so it keeps leading coordinates and needs no sums. So do any that nest within it.
+    """
+
+    def __init__(self, models: list[list[int]], unit: Array, pay_by_rank: bool) -> None:
+        """``models`` hold numbers of the ``unit`` columns. They pay a penalty for each, or else for their rank."""
+        super().__init__(models, len(unit))
+        used = self._used_columns()
+        self.rotation = ordered_rotation(unit[used])[0]
+        unit = np.ascontiguousarray((unit[used] @ self.rotation)[:, : len(used)])
+        self.size, self.places, self.gathered = unit.shape[1], np.arange(unit.shape[1]), {}
+
+        number, duals = {column: k for k, column in enumerate(used.tolist())}, dual_columns(unit)
+        renumbered = [sorted(number[column] for column in model) for model in models]
+        self.tree = grow(renumbered, len(used), may_drop=duals is not None)
+        self._directions, ranks = node_directions(self.tree, unit, duals)
+        self.ranks = ranks[self.tree.leaves]
+        self.penalties = self.ranks if pay_by_rank else self.lengths.astype(float)
+        self.plan = correlated_plan(self.tree, self.penalties, unit, self._directions)
+
+    def reduce(self, y: Array) -> Array:
+        return np.ascontiguousarray(y[:, : self.size])
+
+    def residuals(self, reduced: Array, position: int) -> Array:
+        return reduced - self._project(reduced[None], np.array([position]))[0]
+
+    def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
+        y = np.ascontiguousarray(y)
+        fitted = self._project(y, choice) if self._hats is None else _apply_hats(self._hats, choice, y)
+        return fitted, self.ranks[choice]
+
+    def _used_columns(self) -> Integers:
+        """Those of the largest model come first. Ties go by the next largest, and so on."""
+        used, places = np.unique(self.entries, return_inverse=True)
+        lacks = np.ones((self.count, len(used)), dtype=bool)
+        lacks[np.arange(self.count).repeat(self.lengths), places] = False
+        return used[np.lexsort(lacks[np.argsort(-self.lengths, kind="stable")][::-1])]
+
+    def _project(self, y: Array, choice: Integers) -> Array:
+        return project_on_paths(self.tree.parents, self.tree.adding, self._directions, y, self.tree.leaves[choice])
+
+    @cached_property
+    def _hats(self) -> Array | None:
+        """The projection matrix of each model, where they are small and few."""
+        if self.size > WIDTH or self.count * self.size * WIDTH > _HAT_VALUES:
+            return None
+        return self._project(np.tile(np.eye(self.size, WIDTH), (self.count, 1, 1)), np.arange(self.count))
+
+
+@kernel
+def _apply_hats(hats: Array, choice: Integers, y: Array) -> Array:
+    """The leading coordinates of ``y`` (choices × draws × d) times the chosen matrices, and 0 for the others.
+
+    The rows of ``hats`` are padded with zeros to ``WIDTH``. What they spill into the next row is written over.
+    """
+    (count, draws, dimension), size = y.shape, hats.shape[1]
+    out = np.zeros(y.size + WIDTH)
+    for index in range(count):
+        for draw in range(draws):
+            for part in range(0, size, PART):
+                at = choice[index] * size * WIDTH + part
+                sums = y[index, draw, 0] * load_part(hats, at)
+                for k in range(1, size):
+                    sums = fma(y[index, draw, np.uint64(k)], load_part(hats, at + k * WIDTH), sums)
+                store(out, (index * draws + draw) * dimension + part, sums)
+    return out[: y.size].reshape(y.shape)

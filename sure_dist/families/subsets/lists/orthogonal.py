@@ -1,0 +1,82 @@
+"""The search through a list of models on orthogonal columns."""
+
+import numpy as np
+
+from sure_dist.families.base import Draws
+from sure_dist.families.subsets.lists.base import ListSearch
+from sure_dist.families.subsets.lists.plan import orthogonal_plan
+from sure_dist.families.subsets.lists.tree import grow
+from sure_dist.families.subsets.marks import edf_terms, mask
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.lanes import WIDTH, load_first, sqrt, store_first
+
+_LONG_RUN = 16  # One χ² costs about as much as this many normals.
+_ROWS_TOGETHER = 16  # Enough that a sum need not wait for the last, and few enough for the cache.
+
+
+class OrthogonalList(ListSearch):
+    """Columns that belong to just the same models count only through the length of y across them.
+
+    A long run of such columns takes two slots. The first lies along the centre, and in the second the noise of all the
+    other directions is gathered as the root of a χ². Every other column that is used has a slot to itself.
+    """
+
+    def __init__(self, models: list[list[int]], columns: int) -> None:
+        super().__init__(models, columns)
+        self.places = np.unique(self.entries)
+        members = [np.searchsorted(self.places, model) for model in models]
+        labels = _labels_of_runs(members, len(self.places))
+        _, leaders, run, lengths = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+        long = lengths >= _LONG_RUN
+        widths = np.where(long[run], 0, 1)  # The slots that each column brings. A long run's come with its leader.
+        widths[leaders[long]] = 2
+        starts = np.cumsum(widths) - widths
+        self._slots, self.size = np.where(long[run], starts[leaders[run]], starts), int(widths.sum())
+        self.gathered = dict(zip(starts[leaders[long]] + 1, lengths[long] - 1.0, strict=True))
+
+        self._model_slots = [np.union1d(starts[at[widths[at] > 0]], starts[at[widths[at] > 1]] + 1) for at in members]
+        self.ranks = self.penalties = self.lengths.astype(float)
+        tree = grow([slots.tolist() for slots in self._model_slots], self.size, may_drop=True)
+        self.plan = orthogonal_plan(tree, self.penalties)
+
+    def reduce(self, y: Array) -> Array:
+        return _lengths(y, self.places, self._slots, self.size)
+
+    def residuals(self, reduced: Array, position: int) -> Array:
+        residuals = reduced.copy()
+        residuals[:, self._model_slots[position]] = 0
+        return residuals
+
+    def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
+        return mask(np.ascontiguousarray(y), self.members(choice)), self.ranks[choice]
+
+    def scan_rows(self, centres: Array, anchors: Integers, variances: Array, noise: Array, penalty: float) -> Draws:
+        y = (centres[:, None] + noise).reshape(-1, self.columns)
+        choice = self.choose(y, np.full(len(y), penalty)).reshape(noise.shape[:2])
+        ranks = self.ranks[choice]
+        terms = edf_terms(y, noise, variances, self.members(choice.ravel()), self.members(anchors))
+        return Draws(self.tuning(choice, ranks), terms, ranks)
+
+
+def _labels_of_runs(models: list[Integers], columns: int) -> Integers:
+    """A label for each column, which two columns share if they are in just the same ``models``."""
+    labels, fresh = np.zeros(columns, np.int64), 1
+    for model in models:  # Each model splits the runs that it cuts.
+        labels[model] = fresh + np.unique(labels[model], return_inverse=True)[1]
+        fresh += len(model)
+    return labels
+
+
+@kernel
+def _lengths(y: Array, columns: Integers, slots: Integers, size: int) -> Array:
+    """For each row, the length of the ``columns`` that go to each slot."""
+    out = np.zeros((len(y), size))
+    for top in range(0, len(y), _ROWS_TOGETHER):
+        for i in range(len(columns)):
+            column, slot = np.uint64(columns[i]), np.uint64(slots[i])
+            for row in range(np.uint64(top), np.uint64(min(top + _ROWS_TOGETHER, len(y)))):
+                out[row, slot] += y[row, column] ** 2
+    for at in range(0, out.size, WIDTH):
+        store_first(out, at, out.size - at, sqrt(load_first(out, at, out.size - at)))
+    return out

@@ -1,0 +1,136 @@
+"""The arithmetic that tries every model of a tree, laid out once for ``scan.py`` to run on any data.
+
+It works on lines of ``WIDTH`` values, one for each data set, and names a line by the offset of its first value. The
+first lines hold the data, and the next a zero. The coordinate at a node comes from the cheapest of three sums:
+
+- two terms, its parent's coordinate and its uncle's, which is all that a dense list such as every subset needs;
+- a term for each column on its path, from the products ⟨column, y⟩, which suits small models among many columns;
+- a term for each coordinate of y that its direction touches.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sure_dist.families.subsets.lists.tree import Tree, column_weights
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.lanes import WIDTH
+
+BLOCK = 6
+"""Sums that are taken together. Each is two registers wide, which leaves four of the sixteen in AVX2."""
+
+STEP = np.dtype(
+    [(name, np.int32) for name in ("start", "stop", "line", "uncle_line", "parent_line", "centre_line")]
+    + [(name, np.int32) for name in ("level", "parent_level", "parent", "position")]
+    + [(name, np.float64) for name in ("uncle_factor", "parent_factor", "sign", "penalties", "handicap")]
+)
+"""A step goes from its ``parent`` step down to the next node where a model ends or the tree forks.
+
+It adds ``sign`` times the squares of the ``Plan.runs`` from ``start`` to ``stop``. Or, if it has an ``uncle_line``, it
+goes down one node, whose coordinate it works out and leaves in ``line``; that of the centre is kept in ``centre_line``.
+Sums of squares wait at the ``level`` of the node's depth. The model at ``position`` in the list pays so many
+``penalties`` and a ``handicap``, which is infinite if no model ends here.
+"""
+
+_TIE = 1e-9  # The last model pays this much more than the first, so that rounding does not decide between equals.
+_ROUNDING = 1e-15  # An entry of a unit vector that is this small stands for 0.
+_LEAST_OVERLAP = 1e-3  # With its uncle's direction. Building on less would magnify rounding.
+
+
+class Plan(NamedTuple):
+    """Block b fills the next ``BLOCK`` lines with sums over the terms from ``bounds[b]`` to ``bounds[b + 1]``.
+
+    A term is a line of ``sources`` times a row of ``factors``. All the blocks come before the ``steps``.
+    """
+
+    bounds: Integers
+    sources: Integers
+    factors: Array
+    steps: np.ndarray
+    runs: Integers
+
+
+def orthogonal_plan(tree: Tree, penalties: Array) -> Plan:
+    """Each column is a coordinate of the data. ``penalties`` says how many each model pays."""
+    columns = np.where(tree.adding, tree.moves, 2 * tree.width - 1 - tree.moves)
+    steps, runs, _ = _steps(tree, penalties, columns * WIDTH, np.zeros(len(columns), dtype=bool))
+    return Plan(*_Blocks(tree.width).arrays(), steps, runs)
+
+
+def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array) -> Plan:
+    uncles = tree.uncles()
+    # The uncle's direction lies in the plane of the node's and the parent's.
+    own, parental = (np.vecdot(directions[uncles], other) for other in (directions, directions[tree.parents]))
+    inherits = tree.adding & (own > _LEAST_OVERLAP)
+    summed = ~inherits & ~tree.full & (tree.depths > 0)
+
+    blocks, lines = _Blocks(unit.shape[1]), np.zeros(len(uncles), np.int64)
+    savings = (_touched(directions).sum(axis=1) - tree.depths).clip(min=0) * (summed & tree.adding)
+    if savings.sum() > _touched(unit).sum():
+        products, weights = blocks.add(unit, 0), column_weights(tree.moves, tree.depths, directions, unit)
+        lines[savings > 0] = blocks.add(weights[savings > 0], products[0])
+        summed &= savings == 0
+    lines[summed] = blocks.add(directions[summed], 0)
+    # Nodes of one depth and column are never needed at once, so they share a line, which spares the cache.
+    shared = np.unique((tree.depths * tree.width + tree.moves)[inherits], return_inverse=True)[1]
+    lines[inherits] = blocks.end + shared * WIDTH
+    free = blocks.end + (shared.max(initial=-1) + 1) * WIDTH
+
+    steps, runs, ends = _steps(tree, penalties, lines, inherits)
+    nodes, chosen = np.flatnonzero(inherits), inherits[ends]
+    steps["line"][chosen], steps["centre_line"][chosen] = lines[nodes], free + np.arange(len(nodes)) * WIDTH
+    steps["uncle_line"][chosen], steps["uncle_factor"][chosen] = lines[uncles[nodes]], 1 / own[nodes]
+    steps["parent_line"][chosen] = lines[tree.parents[nodes]]
+    steps["parent_factor"][chosen] = -parental[nodes] / own[nodes]
+    return Plan(*blocks.arrays(), steps, runs)
+
+
+def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tuple[np.ndarray, Integers, Integers]:
+    """The steps but for what they inherit, their runs, and the node at which each ends. The first is the root."""
+    stops = inherits | tree.full | (np.bincount(tree.parents, minlength=len(lines)) > 1)
+    stops[0] = stops[tree.leaves] = stops[tree.parents[inherits]] = True
+    ends, step_of = np.flatnonzero(stops), np.cumsum(stops) - 1
+    origins = tree.parents[np.append(0, ends[:-1] + 1)]
+
+    counts = np.where(tree.full, tree.width, 1) * (tree.depths > 0)
+    runs = lines.repeat(counts)
+    runs[tree.full.repeat(counts)] = np.arange(counts[tree.full].sum()) * WIDTH
+    bounds = np.append(0, np.cumsum(counts)[ends])
+
+    steps = np.zeros(len(ends), STEP)
+    steps["start"], steps["stop"] = bounds[:-1], bounds[1:]
+    steps["sign"] = np.where(tree.adding | tree.full, 1, -1)[ends]
+    steps["level"], steps["parent_level"] = tree.depths[ends] * WIDTH, tree.depths[origins] * WIDTH
+    steps["parent"], steps["handicap"] = step_of[origins], np.inf
+    scored, firsts = np.unique(step_of[tree.leaves], return_index=True)
+    steps["position"][scored], steps["penalties"][scored] = firsts, penalties[firsts]
+    steps["handicap"][scored] = _TIE * firsts / len(tree.leaves)
+    return steps, runs, ends
+
+
+def _touched(vectors: Array) -> Flags:
+    return np.abs(vectors) > _ROUNDING
+
+
+class _Blocks:
+    """Collects the blocks of a plan for data of ``size`` coordinates. ``end`` is the first line that is still free."""
+
+    def __init__(self, size: int) -> None:
+        self.end = (size + 1) * WIDTH
+        self._sources, self._factors = [np.empty(0, np.int64)], [np.empty((0, BLOCK))]
+
+    def add(self, matrix: Array, first: int) -> Integers:
+        """Arrange for ``matrix`` times the lines from ``first`` on, and return the line of each row."""
+        lines = self.end + np.arange(len(matrix)) * WIDTH
+        padded = np.vstack([matrix, np.zeros((-len(matrix) % BLOCK, matrix.shape[1]))])
+        for top in range(0, len(padded), BLOCK):
+            block = padded[top : top + BLOCK]
+            terms = np.flatnonzero(_touched(block).any(axis=0))
+            self._sources.append(first + terms * WIDTH)
+            self._factors.append(block.T[terms])
+        self.end += len(padded) * WIDTH
+        return lines
+
+    def arrays(self) -> tuple[Integers, Integers, Array]:
+        bounds = np.cumsum([len(sources) for sources in self._sources])
+        return bounds, np.concatenate(self._sources), np.ascontiguousarray(np.concatenate(self._factors))
