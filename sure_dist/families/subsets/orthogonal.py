@@ -10,6 +10,7 @@ from sure_dist.families.subsets.order import largest_left_out
 from sure_dist.families.subsets.search import Search, anchor_penalty
 from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
@@ -27,7 +28,7 @@ from sure_dist.numerics.lanes import (
     store,
     total,
 )
-from sure_dist.numerics.streams import NORMAL_LINES, fill_normals, open_stream
+from sure_dist.numerics.streams import open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
 _LONG_ROW = 64 * WIDTH  # Past this, a draw's own streams cost less than storing its noise.
