@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -81,7 +80,8 @@ class Code:
     def instance(self) -> Any:
         if not inspect.isclass(self._target):
             return self._target
-        return _guarded(self._construct)
+        with np.errstate(all="ignore"):
+            return _guarded(self._construct)
 
     def attribute(self, name: str) -> Any:
         return _guarded(getattr, self.instance, name, None)
@@ -92,6 +92,7 @@ class Code:
             raise InputError(f"{self.name}.{name} must be True or False.")
         return bool(value)
 
+    @np.errstate(all="ignore")  # The search visits 0 and infinity, and results are checked anyway.
     def __call__(self, y: Array, s: Any) -> Values:
         """The family at ``s``, which is one value of its grid, or a column with a value of its range for each row."""
         given = _read_only(y), _read_only(s) if isinstance(s, np.ndarray) else s
@@ -189,19 +190,17 @@ def rows_together(n: int) -> int:
     return max(CACHED_VALUES // n, min(16, _MOST_VALUES // n), 1)
 
 
-@np.errstate(all="ignore")  # The search visits 0 and infinity, and results are checked anyway.
 def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
     """Call the user's code, and again if it raises.
 
     A failure splits its batch, which can change the last bits of the other rows, so a passing one must not count.
     """
-    for _ in range(_ATTEMPTS - 1):
-        with suppress(*USER_ERRORS):
+    for _ in range(_ATTEMPTS):
+        try:
             return function(*arguments)
-    try:
-        return function(*arguments)
-    except USER_ERRORS as error:
-        raise CodeFailure(error_line(error)) from error
+        except USER_ERRORS as error:
+            last = error
+    raise CodeFailure(error_line(last)) from last
 
 
 def _read_only(array: Array) -> Array:
