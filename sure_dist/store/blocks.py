@@ -6,7 +6,8 @@ little-endian float64, variable by variable. Its name is a hash of the header, w
 
 import hashlib
 import json
-from collections.abc import Mapping
+from array import array
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -56,7 +57,7 @@ class Segment:
     stop: int
     variables: list[str]
     failures: list[Failed] = field(default_factory=list)
-    theory: dict[str, dict[str, float]] = field(default_factory=dict)
+    theory: Mapping[str, "Mapping[str, float] | _Packed"] = field(default_factory=dict)
     checksum: int = 0
 
     @property
@@ -138,11 +139,29 @@ def read_header(location: Location, name: str) -> Header | None:
     if digest(content[_HEADER_START:end]) != name:
         return None
     found = json.loads(content[_HEADER_START:end])
-    segments = [Segment(**each) for each in found["segments"]]
-    for segment in segments:
-        segment.variables = _shared(*segment.variables)
-        segment.failures = [Failed(*failed) for failed in segment.failures]
-    return Header(name, found["identity"], segments, end)
+    return Header(name, found["identity"], [_segment(**each) for each in found["segments"]], end)
+
+
+def _segment(variables: list[str], failures: list[Any], theory: dict[str, dict[str, float]], **rest: Any) -> Segment:
+    """From its fields in a header."""
+    return Segment(
+        variables=_shared(*variables),
+        failures=[Failed(*failed) for failed in failures],
+        theory={kind: _Packed(values) for kind, values in theory.items()},
+        **rest,
+    )
+
+
+class _Packed:
+    """Numbers by name, in a quarter of the memory of a dict. A journal holds two for each of its cells."""
+
+    __slots__ = ("_names", "_numbers")
+
+    def __init__(self, values: Mapping[str, float]) -> None:
+        self._names, self._numbers = _shared(*values), array("d", list(values.values()))
+
+    def items(self) -> Iterator[tuple[str, float]]:
+        return zip(self._names, self._numbers, strict=True)
 
 
 @lru_cache(maxsize=256)
