@@ -1,140 +1,186 @@
 """Maximum likelihood for a sequence of nested models, each started from the one before.
 
-The iteration is Newton's, with step halving. It keeps a Hessian for as long as the predictors stay near those where it
-was taken, so a larger model often adds just one row to it. Where the data are separated the likelihood has no maximum,
-but the clipped predictors still have a limit, and convergence is judged on those.
+The iteration is Newton's, with step halving. A Hessian is taken after a model's first step, and again only if the
+predictors move far from there. Gradients and Hessians include the next column, so the next model can step at once.
+Where the data are separated the likelihood has no maximum, but the clipped predictors still have a limit, and
+convergence is judged on those.
 """
 
+import math
 from typing import NamedTuple
 
-from sure_dist.families.glm.algebra import TILE, combine, factorise, get, project, put, solve, triangle, vectors
-from sure_dist.families.glm.responses import CLIP, advance, clip
+from sure_dist.families.glm.algebra import copy_where, factorise, get, put, solve, triangle, vectors
+from sure_dist.families.glm.design import PANEL, Design, accumulate, combine, in_panel
+from sure_dist.families.glm.products import ROWS_AT_ONCE
+from sure_dist.families.glm.responses import CLIP, clip, evaluate
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.elementary import log
-from sure_dist.numerics.jit import inline
-from sure_dist.numerics.lanes import Lanes, Mask, any_lane, fma, maximum, minimum, select, splat
+from sure_dist.numerics.lanes import Lanes, Mask, any_lane, fma, maximum, minimum, select, splat, sqrt
+from sure_dist.numerics.workspace import borrowing
 
 _TOLERANCE = 1e-6  # On the last step times the drift, which overstates the error that is left in the predictors.
-_STALE = (0.025, 0.08)  # The least and the greatest drift at which a Hessian is replaced.
+_STALE = (0.025, 0.25)  # The least and the greatest drift at which a Hessian is replaced.
 _SAFE_STEP = 0.1  # A step this short hardly changes the curvature, so it cannot overshoot.
+_ROUNDING = 1e-12  # A loss that rises by no more than this, relatively or absolutely, has not risen.
+_FEWEST_EVENTS = 1e-5  # Stands in for none, and puts an infinite intercept past the clip.
 _MAX_STEPS = 500
 
 
 class Work(NamedTuple):
-    """The current fit of one pack. ``factor`` is the Cholesky factor of the Hessian at the variances ``weights``."""
+    """The fit of one pack. The first three hold a panel at a time.
+
+    ``gradient`` belongs to ``coefficients``. ``solution`` may be one step further, too short to be worth evaluating.
+    ``trial`` is the point being evaluated, and ``factor`` the Cholesky factor of the latest Hessian.
+    """
 
     predictors: Array
     residuals: Array
     variances: Array
-    weights: Array
-    shifts: Array
+    coefficients: Array
+    solution: Array
+    trial: Array
     gradient: Array
     step: Array
+    hessian: Array
     factor: Array
+
+    @classmethod
+    def empty(cls, size: int) -> "Work":
+        return cls(*vectors(3, PANEL), *vectors(5, size + ROWS_AT_ONCE), *vectors(2, triangle(size) + ROWS_AT_ONCE))
 
 
 class Progress(NamedTuple):
-    """Minus the log likelihood, the largest |predictor|, and how far any predictor has moved since the Hessian.
+    """Minus the log likelihood, the largest |predictor|, and a bound on how far any has moved since the Hessian.
 
-    Where ``pending`` is 1, the fit is ``predictors + shifts``. That last step is too short to be worth evaluating, and
-    ``loss`` already allows for it. The first ``known`` entries of the gradient hold for the current residuals.
+    These belong to ``Work.coefficients``. At ``Work.solution`` the loss is less by ``gain``.
     """
 
     loss: Lanes
     reach: Lanes
     drift: Lanes
-    pending: Lanes
-    known: int
+    gain: Lanes
 
 
-def workspace(n: int, size: int) -> Work:
-    """Room for n observations and ``size`` coefficients."""
-    return Work(*vectors(5, n + TILE), *vectors(3, triangle(size) + TILE))
-
-
-@inline
-def start(poisson: bool, y: Array, work: Work) -> Progress:
-    """Fit the intercept, which has a closed form. An infinite one is put just past the clip."""
-    n, total = len(y), splat(0.0)
-    for i in range(n):
-        total = total + get(y, i)
-    events = maximum(total, 1e-5)
-    rest = splat(float(n)) if poisson else maximum(n - total, 1e-5)
+@borrowing
+def start(poisson: bool, y: Array, design: Design, work: Work) -> Progress:
+    """Fit the intercept, which has a closed form, as have the gradient and the Hessian there."""
+    for panel in range(len(design.columns)):
+        first, count = in_panel(panel, len(y))
+        accumulate(design.columns, panel, y[first : first + count], work.gradient[:2])
+    n, total = len(y), get(work.gradient, 0)
+    events = maximum(total, _FEWEST_EVENTS)
+    rest = splat(float(n)) if poisson else maximum(n - total, _FEWEST_EVENTS)
     intercept, mean = log(events / rest), events / (rest if poisson else events + rest)
     variance = mean if poisson else mean * rest / (events + rest)
-    for i in range(n):
-        put(work.predictors, i, intercept)
-        put(work.residuals, i, get(y, i) - mean)
-        put(work.variances, i, variance)
-        put(work.shifts, i, splat(0.0))
+
+    for j in range(len(work.coefficients)):
+        put(work.coefficients, j, select(j == 0, intercept, 0.0))
+        put(work.solution, j, get(work.coefficients, j))
+    for j in range(2):
+        put(work.gradient, j, fma(-mean, design.totals[j], get(work.gradient, j)))
+    for j in range(triangle(2)):
+        put(work.factor, j, variance * design.totals[j])
+    factorise(work.factor, 2)
     loss = n * (mean if poisson else log((events + rest) / rest)) - total * intercept
-    return Progress(loss, abs(intercept), splat(1.0), splat(0.0), 0)
+    return Progress(loss, abs(intercept), splat(0.0), splat(0.0))
 
 
-@inline
+@borrowing
 def add_column(
-    poisson: bool, y: Array, columns: Array, products: Array, size: int, work: Work, progress: Progress
+    poisson: bool, y: Array, design: Design, size: int, work: Work, progress: Progress
 ) -> tuple[Progress, Mask]:
     """Go from the fit with ``size - 1`` coefficients to that with ``size``. Also returns the lanes that gave up."""
-    n, (loss, reach, drift, _, known) = len(y), progress
-    pending = gain = splat(0.0)
-    active, factored = pending == 0.0, size - 1
-    limit = min(_STALE[0] * max(size / 5, 1.0), _STALE[1])  # A Hessian costs more steps in a larger model.
+    loss, reach, drift, _ = progress
+    ahead = min(size + 1, len(design.radii))
+    drift_limit = min(max(size * size / 1000, _STALE[0]), _STALE[1])  # A Hessian costs more steps in a larger model.
+    gain = splat(0.0)
+    active = gain == 0.0
     for step in range(_MAX_STEPS):
-        stale = active & (drift > limit)
-        if any_lane(stale):
-            for i in range(n):
-                put(work.weights, i, select(stale, get(work.variances, i), get(work.weights, i)))
-            drift, factored = select(stale, 0.0, drift), 0
-        if factored < size:
-            project(products, triangle(factored), triangle(size), work.weights, n, work.factor)
-            factorise(work.factor, factored, size)
-            factored = size
-        if known < size:
-            project(columns, known, size, work.residuals, n, work.gradient)
-            known = size + -size % TILE
-        for j in range(size):
-            put(work.step, j, get(work.gradient, j))
-        decrement = solve(work.factor, size, work.step)
-        length = combine(columns, size, work.step, n, work.shifts)
-
-        # A lane's last step waits for the other lanes. Once evaluated, its residuals and shifts stay as they are.
+        decrement, length = _newton_step(design, size, work)
+        _take_step(size, active, splat(1.0), work)
         last = active & (step > 0) & (reach + length < CLIP) & (length * minimum(drift + length, 1.0) <= _TOLERANCE)
-        pending, gain = select(last, 1.0, pending), select(last, 0.5 * decrement, gain)
-        drift = select(last, drift + length, drift)
-        active = active & ~last
+        gain, active = select(last, 0.5 * decrement, gain), active & ~last
         if not any_lane(active):
             break
-        loss, reach, share = _line_search(poisson, y, work, active, length, loss, reach)
-        change, known = share * length, 0
-        drift = drift + change
+
+        # No predictor moves further than the largest is from zero, or than the clip.
+        longest = maximum(reach, CLIP)
+        if any_lane(active & (length > longest)):
+            length = select(length > longest, _largest_change(design, len(y), size, math.inf, work), length)
+        share, ceiling = minimum(longest / length, 1.0), fma(abs(loss), _ROUNDING, loss) + _ROUNDING
+        stale = active & ((drift + share * length > drift_limit) | (step == 0))
+        while True:
+            _take_step(size, active, share, work)
+            for j in range(size):  # Lanes that have finished stay where they were last evaluated.
+                put(work.trial, j, select(active, get(work.solution, j), get(work.coefficients, j)))
+            loss, reach = _evaluate_fit(poisson, y, design, size, ahead, any_lane(stale), work)
+            worse = active & (share * length > _SAFE_STEP) & (loss > ceiling)
+            if not any_lane(worse):
+                break
+            share = select(worse, 0.5 * share, share)
+
+        change = share * length
+        drift = select(active, drift + change, drift)
         if any_lane(active & (reach > CLIP)):
-            change = select(reach > CLIP, _clipped_change(n, work, share), change)
+            change = select(reach > CLIP, _largest_change(design, len(y), size, CLIP, work), change)
+        copy_where(active, work.solution, work.coefficients, size)
         active = active & (change * minimum(drift, 1.0) > _TOLERANCE)
+        if any_lane(stale):
+            factorise(work.hessian, ahead)
+            copy_where(stale, work.hessian, work.factor, triangle(ahead))
+            drift = select(stale, 0.0, drift)
         if not any_lane(active):
             break
-    return Progress(loss - gain, reach, drift, pending, known), active
+    return Progress(loss, reach, drift, gain), active
 
 
-@inline
-def _line_search(
-    poisson: bool, y: Array, work: Work, active: Mask, length: Lanes, before: Lanes, reach: Lanes
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Add a share of ``work.shifts`` that does not raise the loss. Returns the new loss and reach, and the share."""
-    share = move = select(active, minimum(maximum(reach, CLIP) / length, 1.0), 0.0)
-    while True:
-        loss, reach = advance(poisson, y, work.shifts, move, work.predictors, work.residuals, work.variances)
-        worse = (share * length > _SAFE_STEP) & (loss > fma(abs(before), 1e-12, before) + 1e-12)
-        if not any_lane(worse):
-            return loss, reach, share
-        move = select(worse, -0.5 * share, 0.0)
-        share = share + move
+@borrowing
+def _newton_step(design: Design, size: int, work: Work) -> tuple[Lanes, Lanes]:
+    """Fill in ``work.step``. Returns its product with the gradient, and a bound on how far it moves any predictor."""
+    for j in range(size):
+        put(work.step, j, get(work.gradient, j))
+    decrement, squares = solve(work.factor, size, work.step), splat(0.0)
+    for j in range(size):
+        squares = fma(get(work.step, j), get(work.step, j), squares)
+    return decrement, sqrt(squares) * design.radii[size - 1]
 
 
-@inline
-def _clipped_change(n: int, work: Work, share: Lanes) -> Lanes:
-    change = splat(0.0)
-    for i in range(n):
-        predictor = get(work.predictors, i)
-        change = maximum(change, abs(clip(predictor) - clip(fma(-share, get(work.shifts, i), predictor))))
+@borrowing
+def _take_step(size: int, lanes: Mask, share: Lanes, work: Work) -> None:
+    """In some ``lanes``, put the solution a ``share`` of the step from the coefficients."""
+    for j in range(size):
+        put(
+            work.solution,
+            j,
+            select(lanes, fma(share, get(work.step, j), get(work.coefficients, j)), get(work.solution, j)),
+        )
+
+
+@borrowing
+def _evaluate_fit(
+    poisson: bool, y: Array, design: Design, size: int, ahead: int, with_hessian: bool, work: Work
+) -> tuple[Lanes, Lanes]:
+    """The loss and the reach at ``work.trial``. Fills in the derivatives for the first ``ahead`` coefficients."""
+    loss = reach = splat(0.0)
+    for panel in range(len(design.columns)):
+        first, count = in_panel(panel, len(y))
+        combine(design.columns, panel, work.trial[:size], work.predictors[:count])
+        part, largest = evaluate(poisson, y[first : first + count], work.predictors, work.residuals, work.variances)
+        loss, reach = loss + part, maximum(reach, largest)
+        accumulate(design.columns, panel, work.residuals[:count], work.gradient[:ahead])
+        if with_hessian:
+            accumulate(design.products, panel, work.variances[:count], work.hessian[: triangle(ahead)])
+    return loss, reach
+
+
+@borrowing
+def _largest_change(design: Design, n: int, size: int, limit: float, work: Work) -> Lanes:
+    """The most that a predictor, clipped at ± ``limit``, differs between the coefficients and the solution."""
+    before, after, change = work.predictors, work.residuals, splat(0.0)
+    for panel in range(len(design.columns)):
+        _, count = in_panel(panel, n)
+        for coefficients, predictors in ((work.coefficients, before), (work.solution, after)):
+            combine(design.columns, panel, coefficients[:size], predictors[:count])
+        for i in range(count):
+            change = maximum(change, abs(clip(get(after, i), limit) - clip(get(before, i), limit)))
     return change

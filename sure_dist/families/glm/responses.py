@@ -5,77 +5,97 @@ import math
 import numpy as np
 
 from sure_dist.families.glm.algebra import get, put
+from sure_dist.families.glm.products import prefetch
 from sure_dist.numerics.arrays import Array, Integers
-from sure_dist.numerics.elementary import exp, log
+from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, Lanes, any_lane, fma, load, maximum, minimum, select, splat
+from sure_dist.numerics.lanes import (
+    WIDTH,
+    Lanes,
+    any_lane,
+    copysign,
+    fma,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    select,
+    splat,
+)
 from sure_dist.numerics.streams import open_stream, uniform
+from sure_dist.numerics.workspace import borrowing
 
 CLIP = 10.0
 """Fitted linear predictors are clipped at ± this. Without it, optimism has no mean when the data can be separated."""
 
-_RUN = 64  # This many values stay in the cache, and their product shares one logarithm.
+_FARTHEST = 300.0  # A predictor beyond ± this gets the mean that it has there, against overflow and underflow.
+_LOG_2 = math.log(2)
+_AS_EXPONENT = (
+    1.5 * 2**52 + 1023
+)  # Adding this rounds to a whole k, and leaves the exponent field of 2^k in the low bits.
 
 
-@inline
-def clip(predictor: Lanes) -> Lanes:
-    return minimum(maximum(predictor, -CLIP), CLIP)
+@borrowing
+def clip(predictor: Lanes, limit: float) -> Lanes:
+    return minimum(maximum(predictor, -limit), limit)
 
 
-@inline
-def evaluate(poisson: bool, y: Array, predictors: Array, residuals: Array, variances: Array) -> Lanes:
-    """Fill in y - mean and the variances. Returns minus the log likelihood, up to a function of y alone."""
-    return advance(poisson, y, predictors, splat(0.0), predictors, residuals, variances)[0]
+@borrowing
+def evaluate(poisson: bool, y: Array, predictors: Array, residuals: Array, variances: Array) -> tuple[Lanes, Lanes]:
+    """Fill in y - mean and the variances, for one panel.
 
-
-@inline
-def advance(
-    poisson: bool, y: Array, shifts: Array, share: Lanes, predictors: Array, residuals: Array, variances: Array
-) -> tuple[Lanes, Lanes]:
-    """Add ``share`` of the ``shifts`` to the predictors, then ``evaluate``. Also returns the largest |predictor|."""
-    loss = reach = splat(0.0)
+    Returns minus the log likelihood, up to a function of y alone, and the largest |predictor|.
+    """
+    n, loss = len(y), splat(0.0)
+    reach = _fill_means(poisson, y, predictors, variances, residuals)
     if poisson:
-        for i in range(len(y)):
-            predictor, count = fma(share, get(shifts, i), get(predictors, i)), get(y, i)
-            mean = exp(minimum(predictor, 300.0))
-            put(predictors, i, predictor)
+        for i in range(n):
+            count, mean = get(y, i), get(variances, i)
             put(residuals, i, count - mean)
-            put(variances, i, mean)
-            loss, reach = loss + fma(-count, predictor, mean), maximum(reach, abs(predictor))
+            loss = loss + fma(-count, get(predictors, i), mean)
         return loss, reach
-    for low in range(0, len(y), _RUN):
-        high = min(low + _RUN, len(y))
-        # Two short loops let the processor overlap more of the long chains of operations than one would.
-        for i in range(low, high):
-            predictor = fma(share, get(shifts, i), get(predictors, i))
-            put(predictors, i, predictor)
-            put(variances, i, exp(-abs(predictor)))
-            reach = maximum(reach, abs(predictor))
-        product = splat(1.0)
-        for i in range(low, high):
-            predictor, odds = get(predictors, i), get(variances, i)
-            likelier = 1.0 / (1.0 + odds)
-            rarer, miss = odds * likelier, get(y, i) - select(predictor > 0.0, 1.0, 0.0)
-            put(residuals, i, miss + select(predictor > 0.0, rarer, -rarer))
-            put(variances, i, rarer * likelier)
-            loss, product = fma(-miss, predictor, loss), product * (1.0 + odds)
-        loss = loss + log(product)
-    return loss, reach
+
+    for i in range(n):
+        predictor = get(predictors, i)
+        side = copysign(1.0, predictor)
+        miss = fma(side, -0.5, get(y, i) - 0.5)  # y less the likelier response.
+        put(residuals, i, fma(side, get(variances, i), miss))
+        loss = fma(-miss, predictor, loss)
+    product = splat(1.0)  # Of the likelier probabilities. They are at least ½, so a panel's can share a logarithm.
+    for i in range(n):
+        rarer = get(variances, i)
+        put(variances, i, fma(-rarer, rarer, rarer))
+        product = fma(-rarer, product, product)
+    return loss - log(product), reach
 
 
-@inline
-def nudge(
-    poisson: bool, y: Array, shifts: Array, share: Lanes, predictors: Array, residuals: Array, variances: Array
-) -> None:
-    """Follow a very short step from an evaluated fit, by Taylor's series."""
+@borrowing
+def _fill_means(poisson: bool, y: Array, predictors: Array, out: Array, powers: Array) -> Lanes:
+    """exp(l), or the probability of the rarer Bernoulli response. Returns the largest |l|. ``powers`` is work space.
+
+    An exponential is 2^k·exp(r) with |r| ≤ ½ log 2, and Padé's (even + odd)/(even - odd) of degree 5 gives exp(r) to 15
+    digits. That takes half the terms of a polynomial, and shares its division with odds/(1 + odds).
+    """
+    # Coefficients tell the two cases apart, since a branch would stay inside the loops.
+    bernoulli, ceiling = (0.0, _FARTHEST) if poisson else (1.0, 0.0)
+    reach = splat(0.0)
     for i in range(len(y)):
-        shift, residual, variance = share * get(shifts, i), get(residuals, i), get(variances, i)
-        predictor, rise = get(predictors, i) + shift, variance * shift
-        bend = rise if poisson else rise * fma(residual - get(y, i), 2.0, 1.0)
-        put(predictors, i, predictor)
-        put(residuals, i, fma(-0.5 * shift, bend, residual - rise))
-        put(variances, i, variance + bend)
+        predictor = get(predictors, i)
+        exponent = maximum(minimum(predictor, fma(-bernoulli, predictor, ceiling)), -_FARTHEST)  # l, or -|l|.
+        rounded = fma(exponent, 1 / _LOG_2, _AS_EXPONENT)
+        put(powers, i, reinterpret(reinterpret(rounded) << 52))
+        put(out, i, fma(rounded - _AS_EXPONENT, -_LOG_2, exponent))
+        reach = maximum(reach, abs(predictor))
+    for i in range(len(y)):
+        r = get(out, i)
+        square = r * r
+        even, odd = fma(fma(square, 30.0, 3360.0), square, 30240.0), r * fma(square + 420.0, square, 15120.0)
+        top = (even + odd) * get(powers, i)
+        put(out, i, top / fma(bernoulli, top, even - odd))
+        prefetch(y, i * WIDTH)  # The responses are needed next, and a vector is two cache lines.
+        prefetch(y, i * WIDTH + WIDTH // 2)
+    return reach
 
 
 @kernel

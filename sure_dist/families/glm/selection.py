@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.families.glm.algebra import combine, factorise, get, inverse_form, project, put, tables, triangle
-from sure_dist.families.glm.measures import DEVIANCE, MEASURES, error, errors, optimism, optimism_estimate
-from sure_dist.families.glm.newton import Progress, Work, add_column, start, workspace
-from sure_dist.families.glm.responses import CLIP, clip, draw, evaluate, nudge, response_means
+from sure_dist.families.glm.algebra import copy_where, get, put, vectors
+from sure_dist.families.glm.design import Design, in_panel
+from sure_dist.families.glm.measures import DEVIANCE, MEASURES, Room, assess, clipped_fit, errors, optimism
+from sure_dist.families.glm.newton import Work, add_column, start
+from sure_dist.families.glm.responses import CLIP, draw, response_means
 from sure_dist.numerics.arrays import Array, Integers
-from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, Lanes, Mask, any_lane, fma, select, splat, store
+from sure_dist.numerics.lanes import WIDTH, any_lane, select, splat, store
 
 
 class Centres(NamedTuple):
@@ -47,8 +48,7 @@ class NestedModels:
     def __init__(self, x: Array, distribution: str, measure: str, fixed_size: int) -> None:
         self.n, self.p = x.shape
         self.poisson, self.measure, self.fixed_size = distribution == "poisson", MEASURES.index(measure), fixed_size
-        self._columns, self._products = tables(x)
-        self._work = workspace(self.n, self.p + 1), workspace(self.n, self.p + 1)
+        self._design, self._work, self._room = Design.of(x), Work.empty(self.p + 1), Room.empty(self.n, self.p + 1)
 
     def centres(self, predictors: Array, rows: Integers) -> Centres:
         return Centres(predictors, response_means(self.poisson, predictors), rows)
@@ -61,96 +61,67 @@ class NestedModels:
     def choose(self, packs: Array, centres: Centres, room: Array) -> tuple[Choice, Array]:
         """What was chosen for each data set, and the packs of its clipped linear predictors, written in ``room``."""
         out, chosen = np.empty((len(Choice._fields), len(packs) * WIDTH)), room[: len(packs)]
-        model = (self.poisson, self.measure, self._columns, self._products, self.p, self.fixed_size)
-        _choose(*model, packs, centres, *self._work, out, chosen)
+        model = (self.poisson, self.measure, self._design, self.fixed_size)
+        _choose(*model, packs, centres, self._work, self._room, vectors(2, self.p + 1), out, chosen)
         return Choice(*out), chosen
 
     def errors(self, packs: Array, predictors: Array) -> Array:
         """Σ Q(θ̂_i, y_i) for each data set."""
-        return errors(self.poisson, self.measure, packs, predictors, self._work[0].residuals, self._work[0].variances)
+        return errors(self.poisson, self.measure, packs, predictors, self._work.residuals, self._work.variances)
 
 
 @kernel
 def _choose(
     poisson: bool,
     measure: int,
-    columns: Array,
-    products: Array,
-    p: int,
+    design: Design,
     fixed_size: int,
     packs: Array,
     centres: Centres,
     work: Work,
-    spare: Work,
+    room: Room,
+    kept: Array,
     out: Array,
     chosen: Array,
 ) -> None:
-    n, zero = packs.shape[1], splat(0.0)
+    """``kept`` is room for the coefficients of the fixed model and of the best."""
+    most, zero = len(design.radii), splat(0.0)
+    fixed, best = kept[0], kept[1]
     for pack in range(len(packs)):
-        y, best = packs[pack], chosen[pack]
-        centre, means = centres.predictors[centres.rows[pack]], centres.means[centres.rows[pack]]
-        least = splat(np.inf)
-        size = estimate = clipped = fixed_term = fixed_estimate = any_clipped = unconverged = zero
-        progress = start(poisson, y, work)
-        for k in range(p + 1):
+        y, least = packs[pack], splat(np.inf)
+        size = estimate = clipped = fixed_estimate = any_clipped = unconverged = zero
+        progress = start(poisson, y, design, work)
+        for k in range(most):
             if k:
-                progress, gave_up = add_column(poisson, y, columns, products, k + 1, work, progress)
+                progress, gave_up = add_column(poisson, y, design, k + 1, work, progress)
                 unconverged = select(gave_up, 1.0, unconverged)
-            beyond, loss, pending = progress.reach > CLIP, progress.loss, progress.pending
-            if k and measure != DEVIANCE:
-                nudge(poisson, y, work.shifts, pending, work.predictors, work.residuals, work.variances)
-                pending, progress = zero, Progress(loss, progress.reach, progress.drift, zero, 0)
-            predictors, residuals, variances = work.predictors, work.residuals, work.variances
-            if any_lane(beyond):
-                predictors, residuals, variances = spare.predictors, spare.residuals, spare.variances
-                loss = select(beyond, _clip_fit(poisson, y, beyond, work, spare), loss)
-                any_clipped = select(beyond, 1.0, any_clipped)
+            error, penalty = 2.0 * (progress.loss - progress.gain), splat(2.0 * (k + 1))
+            beyond = progress.reach > CLIP
+            unknown = beyond | (measure != DEVIANCE)
+            if any_lane(unknown):
+                assessed, penalty = assess(poisson, measure, y, design, work.solution[: k + 1], room)
+                error = select(unknown, assessed, error)
 
-            penalty = _penalty(measure, products, n, k + 1, predictors, variances, spare)
-            criterion = error(measure, y, predictors, residuals, loss) + penalty
-            better = criterion < least
-            if any_lane(better):
-                least, size = select(better, criterion, least), select(better, float(k), size)
-                estimate, clipped = select(better, penalty, estimate), select(better, select(beyond, 1.0, 0.0), clipped)
-                _keep(n, better, predictors, pending, work.shifts, best)
+            better, any_clipped = error + penalty < least, select(beyond, 1.0, any_clipped)
+            least, size = select(better, error + penalty, least), select(better, float(k), size)
+            estimate, clipped = select(better, penalty, estimate), select(better, select(beyond, 1.0, 0.0), clipped)
+            copy_where(better, work.solution, best, most)
             if k == fixed_size:
-                fixed = spare.weights
-                _keep(n, zero == 0.0, predictors, pending, work.shifts, fixed)
-                fixed_term, fixed_estimate = optimism(poisson, measure, y, fixed, centre, means), penalty
-        term = optimism(poisson, measure, y, best, centre, means)
+                copy_where(zero == 0.0, work.solution, fixed, most)
+                fixed_estimate = penalty
+
+        row = centres.rows[pack]
+        term = fixed_term = zero
+        for is_best in range(2):
+            coefficients = best if is_best else fixed[: fixed_size + 1]
+            fixed_term, term = term, zero
+            for panel in range(len(design.columns)):
+                first, count = in_panel(panel, len(y))
+                clipped_fit(design, panel, coefficients, room.panel[:count])
+                centre, means = centres.predictors[row][first:], centres.means[row][first:]
+                term = term + optimism(poisson, measure, y[first : first + count], room.panel, centre, means)
+                for i in range(count * is_best):
+                    put(chosen[pack], first + i, get(room.panel, i))
         results = (size, term, estimate, clipped, fixed_term, fixed_estimate, any_clipped, unconverged)
-        for row in range(len(results)):
-            store(out, row * out.shape[1] + pack * WIDTH, results[row])
-
-
-@inline
-def _keep(n: int, lanes: Mask, predictors: Array, pending: Lanes, shifts: Array, out: Array) -> None:
-    """Copy the fit to ``out`` in some ``lanes``, with any step that is still pending."""
-    for i in range(n):
-        put(out, i, select(lanes, fma(pending, get(shifts, i), get(predictors, i)), get(out, i)))
-
-
-@inline
-def _clip_fit(poisson: bool, y: Array, beyond: Mask, work: Work, spare: Work) -> Lanes:
-    """Copy the fit to ``spare``, clipped in the lanes that go ``beyond`` the limit. Returns the loss in those."""
-    for i in range(len(y)):
-        put(spare.predictors, i, clip(get(work.predictors, i)))
-    loss = evaluate(poisson, y, spare.predictors, spare.residuals, spare.variances)
-    for i in range(len(y)):
-        put(spare.residuals, i, select(beyond, get(spare.residuals, i), get(work.residuals, i)))
-        put(spare.variances, i, select(beyond, get(spare.variances, i), get(work.variances, i)))
-    return loss
-
-
-@inline
-def _penalty(
-    measure: int, products: Array, n: int, size: int, predictors: Array, variances: Array, spare: Work
-) -> Lanes:
-    """The estimate of optimism for a fit with ``size`` coefficients."""
-    if measure == DEVIANCE:
-        return splat(2.0 * size)
-    project(products, 0, triangle(size), variances, n, spare.factor)
-    factorise(spare.factor, 0, size)
-    inverse_form(spare.factor, size, spare.step)
-    combine(products, triangle(size), spare.step, n, spare.shifts)
-    return optimism_estimate(measure, n, predictors, variances, spare.shifts)
+        for field in range(len(results)):
+            store(out, field * out.shape[1] + pack * WIDTH, results[field])
