@@ -11,9 +11,10 @@ from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.families.tiles import drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
-from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, fma, load, load_first, splat, store, store_first, total
+from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load, load_first, splat, store, store_first, total
+from sure_dist.numerics.rows import SHORT_ROW
 
 MAX_CONDITION = 1e40
 _ORDINARY_CONDITION = 1e5  # Up to this, the usual SVD gives the smallest singular value to ten digits.
@@ -137,6 +138,14 @@ class HeteroskedasticShrinkage(DiagonalShrinkage):
 @kernel
 def _shrink(y: Array, eigenvalues: Array, s: Array, estimate: Array, df: Array) -> None:
     size = len(eigenvalues)
+    if size <= SHORT_ROW:
+        for row in range(len(y)):
+            kept = 0.0
+            for i in range(size):
+                part = eigenvalues[i] / (eigenvalues[i] + s[row])
+                estimate[row, i], kept = part * y[row, i], kept + part
+            df[row] = kept
+        return
     for row in range(len(y)):
         sums = splat(0.0)
         for at in range(0, size, WIDTH):
@@ -148,18 +157,32 @@ def _shrink(y: Array, eigenvalues: Array, s: Array, estimate: Array, df: Array) 
         df[row] = total(sums)
 
 
+@inline
+def _stein_terms(y: Lanes, eigenvalue: Lanes, s: float) -> tuple[Lanes, Lanes]:
+    """A term of the numerator and of the denominator, for lanes or a scalar. An eigenvalue of 0 gives zeros."""
+    inverse = 1.0 / (eigenvalue + s)
+    w, square = s * inverse, y * y
+    wu = w * (eigenvalue * inverse)
+    return wu * wu * (square * w), wu * w * fma(square, 1.0 - 3.0 * w, 2.0)
+
+
 @kernel
 def _stein(y: Array, eigenvalues: Array, s: Array) -> Array:
     size, out = len(eigenvalues), np.empty(len(y))
     for row in range(len(y)):
-        pull = bend = splat(0.0)
-        for at in range(0, size, WIDTH):  # Idle lanes have u = 0.
-            eigenvalue, value = load_first(eigenvalues, at, size - at), load_first(y, row * size + at, size - at)
-            inverse = 1.0 / (eigenvalue + s[row])
-            w, square = s[row] * inverse, value * value
-            wu = w * (eigenvalue * inverse)
-            pull, bend = fma(wu * wu, square * w, pull), fma(wu * w, fma(square, 1.0 - 3.0 * w, 2.0), bend)
-        out[row] = 2 * total(pull) / total(bend) if s[row] < np.inf else 0.0
+        pull = bend = 0.0
+        if size <= SHORT_ROW:
+            for i in range(size):
+                term = _stein_terms(y[row, i], eigenvalues[i], s[row])
+                pull, bend = pull + term[0], bend + term[1]
+        else:
+            pulls = bends = splat(0.0)
+            for at in range(0, size, WIDTH):
+                left = size - at
+                terms = _stein_terms(load_first(y, row * size + at, left), load_first(eigenvalues, at, left), s[row])
+                pulls, bends = pulls + terms[0], bends + terms[1]
+            pull, bend = total(pulls), total(bends)
+        out[row] = 2 * pull / bend if s[row] < np.inf else 0.0
     return out
 
 

@@ -13,6 +13,8 @@ from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, lane, load, load_first, splat, store, total
+from sure_dist.numerics.rows import add_products
+from sure_dist.numerics.workspace import aligned_lines
 
 _BAND = 1.5  # The width of a band in log e.
 _CROWD = 2 * WIDTH  # A band with no more eigenvalues than this keeps them.
@@ -65,9 +67,9 @@ class Pooling(NamedTuple):
         return out
 
     def table(self) -> Array:
-        """What a square of 1 in each coordinate puts on each node."""
-        size = len(self.order)
-        return np.ascontiguousarray(self.weights(np.eye(size)).transpose(0, 2, 1).reshape(-1, len(self.nodes))[:size])
+        """What a square of 1 in each coordinate puts on each node, as nodes × coordinates in ``order``."""
+        weights = self.weights(np.eye(len(self.order))[self.order])
+        return weights.transpose(1, 0, 2).reshape(len(self.nodes), -1).copy()
 
     def weights_of_tiles(self, centres: Array, noise: Array, table: Array) -> Array:
         """``weights`` for draws in tiles, with a block for each step of each tile."""
@@ -120,20 +122,20 @@ def _pool_tiles(
     centres: Array, noise: Array, order: Integers, bounds: Integers, sizes: Integers, table: Array, out: Array
 ) -> None:
     tiles, steps, dimension, _ = noise.shape
-    squares = np.empty((dimension, WIDTH))
+    squares, alone = aligned_lines(dimension), bounds[0]
     for tile in range(tiles):
         for step in range(steps):
-            start, node = (tile * steps + step) * out.shape[1] * WIDTH, bounds[0]
-            for i in range(dimension):
+            first = (tile * steps + step) * out.shape[1]
+            for i in range(alone):
                 y, _ = drawn(centres, noise, tile, step, order[i])
-                if i < node:
-                    store(out, start + i * WIDTH, y * y)
-                else:
-                    store(squares, i * WIDTH, y * y)
+                store(out, (first + i) * WIDTH, y * y)
+            for i in range(alone, dimension):
+                y, _ = drawn(centres, noise, tile, step, order[i])
+                store(squares, i * WIDTH, y * y)
+            for node in range(alone, out.shape[1]):
+                store(out, (first + node) * WIDTH, splat(0.0))
+            node = alone
             for band in range(len(sizes)):
-                for k in range(node, node + sizes[band]):
-                    weight = splat(0.0)
-                    for i in range(bounds[band], bounds[band + 1]):
-                        weight = fma(table[np.uint64(order[i]), np.uint64(k)], load(squares, i * WIDTH), weight)
-                    store(out, start + k * WIDTH, weight)
+                low, high = bounds[band], bounds[band + 1]
+                add_products(table[node : node + sizes[band]], low, high - low, squares, low, out, first + node)
                 node += sizes[band]

@@ -23,40 +23,68 @@ from typing import NamedTuple
 import numpy as np
 
 from sure_dist.families.ridge.pooling import Pooling
-from sure_dist.numerics.arrays import Array
-from sure_dist.numerics.jit import inline, kernel
+from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import (
+    PAIR,
+    PART,
     WIDTH,
     Lanes,
     Mask,
-    any_lane,
     fma,
-    lane_numbers,
-    load,
+    load_pair,
+    load_part,
     maximum,
     minimum,
     select,
-    splat,
     sqrt,
     store,
-    store_first,
 )
+from sure_dist.numerics.workspace import aligned_lines, borrowing
 
 _FINEST, _COARSEST = 0.2, 1.0  # Steps of the grid in log s. They set the speed, and not the answer.
 _NEAR = 1e-5  # From this near a root in log s, one step of Newton's method ends the approach.
 _FAR = 1e12  # Past this multiple of the largest eigenvalue, s counts as infinite.
 _ROUNDING = 1e-9  # A generous bound on the relative error of a computed SURE.
-_TOGETHER = 8  # Blocks of rows that take their steps in turn, since each step waits long on its divisions.
+_TOGETHER = 8 * WIDTH  # Rows that take their steps in turn, since each step waits long on its divisions.
 _AT_ONCE = 4  # Grid points that share one pass over the nodes.
+_HALVINGS = 6  # Of a cell, towards the point where the penalty sags most. The slack is a bound after any number.
 
 
 class Grid(NamedTuple):
-    """Values of s that end with ∞, and for each: w² at every node, 2 Σ u, and the slack of the cell that it ends."""
+    """Values of s that end with ∞, and for each: w² at every node, 2 Σ u, and the slack of the cell that it ends.
+
+    ``shares`` and ``penalties`` have one more row. Its sum is the reciprocal of a bound on roots in the first cell.
+    """
 
     points: Array
     shares: Array
     penalties: Array
     slacks: Array
+
+
+class Walk(NamedTuple):
+    """The registers of rows that are still at work, side by side. ``rows`` holds the first row of each.
+
+    A row is at ``s``, where it finds ``sure``, ``h`` and its ``slope``, and goes ``onward`` until it passes ``end``.
+    """
+
+    rows: Integers
+    s: Array
+    end: Array
+    sure: Array
+    h: Array
+    slope: Array
+    onward: Array
+
+
+class Best(NamedTuple):
+    """For each row: the least SURE at a root so far, the s near that root, and h and h′ there."""
+
+    sure: Array
+    s: Array
+    h: Array
+    slope: Array
 
 
 class Search:
@@ -82,98 +110,119 @@ class Search:
         return self.pooling.table()
 
     def _minimiser(self, weights: Array, count: int) -> Array:
-        out = np.empty(count)
+        out = np.empty(len(weights) * WIDTH)[:count]  # The last rows are written a whole register at a time.
         _minimise(weights, self.pooling.nodes, self._counts, *self._grid, *self._range, out)
         return out
 
 
 def _make_grid(nodes: Array, counts: Array, least: float, greatest: float) -> Grid:
-    def kept(points: Array) -> Array:
-        return nodes / (nodes + points[:, None])
-
     # The slack of a cell goes as Q times its squared width, so cells are wide where Q is small.
     logs = np.arange(math.log(least / 20), math.log(greatest * 1000), _FINEST)
-    u = kept(np.exp(logs))
+    u = nodes / (nodes + np.exp(logs)[:, None])
     bend = np.maximum((u * (1 - u) * counts).sum(axis=1), 0)
     cells = np.cumsum(np.maximum(np.sqrt(bend / bend.max()), _FINEST / _COARSEST))
     size = _AT_ONCE * math.ceil(cells[-1] / _AT_ONCE)
-    points = np.exp(np.interp(np.linspace(cells[0], cells[-1], size - 1), cells, logs))
+    points = np.exp(np.interp(np.linspace(cells[0], cells[-1], size - 2), cells, logs))
 
-    u = kept(points)
-    penalties, slopes = 2 * (u * counts).sum(axis=1), -(u * u / nodes * counts).sum(axis=1) / points
-    # A convex function is above its tangents at both ends, which meet under the chord at no more than this depth.
-    widths = np.diff(points**2)
-    chords = np.diff(penalties) / widths
-    before, after = np.maximum(chords - slopes[:-1], 1e-150), np.maximum(slopes[1:] - chords, 1e-150)
-    slacks = np.r_[0, widths / (1 / before + 1 / after), penalties[-1]]
-    shares = np.vstack([(points[:, None] / (nodes + points[:, None])) ** 2, np.ones(len(nodes))])
-    return Grid(np.r_[points, np.inf], shares, np.r_[penalties, 0], slacks)
+    penalties = _penalty(nodes, counts, points)[0]
+    slacks = np.r_[0, _sags(nodes, counts, points), penalties[-1]]
+    # In the first cell u is at least ``shrunk``, so P ≤ s² Σ y²/e² and Q ≥ s·shrunk² Σ 1/e. At a root P = Q.
+    shrunk = least / (least + points[0])
+    first_cell = 1 / (nodes**2 * shrunk**2 * (counts / nodes).sum())
+    shares = np.vstack([(points[:, None] / (nodes + points[:, None])) ** 2, np.ones(len(nodes)), first_cell])
+    return Grid(np.r_[points, np.inf], shares, np.r_[penalties, 0, 0], slacks)
 
 
-@inline
-def _on_grid(weights: Array, start: int, grid: Grid, values: Array) -> Lanes:
-    """Fill ``values`` with SURE at the grid's points, and return the least."""
-    shares, penalties, lowest = grid.shares, grid.penalties, splat(np.inf)
+def _penalty(nodes: Array, counts: Array, s: Array) -> tuple[Array, Array]:
+    """2 Σ u at each s, and its derivative in s²."""
+    u = nodes / (nodes + s[:, None])
+    return 2 * (u * counts).sum(axis=1), -(u * u / nodes * counts).sum(axis=1) / s
+
+
+def _sags(nodes: Array, counts: Array, points: Array) -> Array:
+    """For each cell between ``points``, a bound on how far the penalty lies under its chord in s².
+
+    The penalty is convex, so it is above any tangent. The one that is nearly parallel to the chord is the closest.
+    """
+    penalties, squares = _penalty(nodes, counts, points)[0], points**2
+    chords, low, high = np.diff(penalties) / np.diff(squares), points[:-1], points[1:]
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        height, slope = _penalty(nodes, counts, middle)
+        low, high = np.where(slope < chords, (middle, high), (low, middle))
+    left, right = (height + slope * (ends - middle**2) for ends in (squares[:-1], squares[1:]))
+    return np.maximum(penalties[:-1] - left, penalties[1:] - right)
+
+
+@borrowing
+def _like(part: Lanes, value: float) -> Lanes:
+    """``value`` in as many lanes as ``part`` has."""
+    return select(True, value, part)
+
+
+@borrowing
+def _on_grid(weights: Array, start: int, grid: Grid, values: Array) -> None:
+    """Fill ``values`` with the grid's sums, for the block of rows whose ``weights`` begin at ``start``."""
+    shares, penalties = grid.shares, grid.penalties
     for at in range(0, len(penalties), _AT_ONCE):
-        a, b, c, d = splat(penalties[at]), splat(penalties[at + 1]), splat(penalties[at + 2]), splat(penalties[at + 3])
-        for node in range(shares.shape[1]):
-            weight = load(weights, start + node * WIDTH)
-            a, b = fma(weight, shares[at, node], a), fma(weight, shares[at + 1, node], b)
-            c, d = fma(weight, shares[at + 2, node], c), fma(weight, shares[at + 3, node], d)
-        store(values, at * WIDTH, a)
-        store(values, (at + 1) * WIDTH, b)
-        store(values, (at + 2) * WIDTH, c)
-        store(values, (at + 3) * WIDTH, d)
-        lowest = minimum(lowest, minimum(minimum(a, b), minimum(c, d)))
-    return lowest
+        i, j, k, m = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
+        for lane in range(0, WIDTH, PAIR):
+            weight = load_pair(weights, start + lane)
+            a, b = _like(weight, penalties[i]), _like(weight, penalties[j])
+            c, d = _like(weight, penalties[k]), _like(weight, penalties[m])
+            for node in range(shares.shape[1]):
+                weight = load_pair(weights, start + node * WIDTH + lane)
+                a, b = fma(weight, shares[i, node], a), fma(weight, shares[j, node], b)
+                c, d = fma(weight, shares[k, node], c), fma(weight, shares[m, node], d)
+            store(values, at * WIDTH + lane, a)
+            store(values, (at + 1) * WIDTH + lane, b)
+            store(values, (at + 2) * WIDTH + lane, c)
+            store(values, (at + 3) * WIDTH + lane, d)
 
 
-@inline
-def _live_range(grid: Grid, values: Array, ceiling: Lanes, earliest: Lanes) -> tuple[Lanes, Lanes]:
-    """From the first cell to the last in which SURE may be under ``ceiling``. No root is before ``earliest``."""
-    points, before = grid.points, load(values, 0)
+@borrowing
+def _live_range(grid: Grid, values: Array, lane: int) -> tuple[Lanes, Lanes]:
+    """From the first cell to the last in which SURE may be as low as on the grid, for one register of rows."""
+    points, before = grid.points, load_part(values, lane)
+    lowest = other = before
+    for at in range(1, len(points), 2):  # The count is odd. Two minima halve the wait on the one before.
+        lowest = minimum(lowest, load_part(values, at * WIDTH + lane))
+        other = minimum(other, load_part(values, (at + 1) * WIDTH + lane))
+    ceiling = minimum(lowest, other) * (1 + _ROUNDING)
+
+    earliest = 1.0 / load_part(values, len(points) * WIDTH + lane)
     live = earliest < points[0]
     low, high = select(live, earliest, np.inf), select(live, points[0], 0.0)
     for at in range(1, len(points)):
-        value = load(values, at * WIDTH)
-        live = minimum(before, value) - grid.slacks[at] <= ceiling
-        low, high = select(live, minimum(low, points[at - 1]), low), select(live, points[at], high)
+        value, cell = load_part(values, at * WIDTH + lane), np.uint64(at)
+        live = minimum(before, value) - grid.slacks[cell] <= ceiling
+        low, high = minimum(low, select(live, points[np.uint64(at - 1)], np.inf)), select(live, points[cell], high)
         before = value
     return low, high
 
 
-@inline
-def _earliest_root(weights: Array, start: int, nodes: Array, counts: Array, shrunk: float) -> Lanes:
-    """A bound on any root in the grid's first cell, where u ≥ ``shrunk``: P ≤ s² Σ y²/e² and Q ≥ s·shrunk² Σ 1/e."""
-    p, q = splat(0.0), 0.0
-    for node in range(len(nodes)):
-        inverse = 1 / nodes[node]
-        p, q = fma(load(weights, start + node * WIDTH), inverse * inverse, p), fma(counts[node], inverse, q)
-    return shrunk * shrunk * q / p
-
-
-@inline
+@borrowing
 def _measure(weights: Array, start: int, nodes: Array, counts: Array, s: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """SURE; h, a little nearer to zero than it is and exact to second order there; and h′."""
-    error = df = p = q = p_kept = q_kept = splat(0.0)
+    error = df = p = q = p_kept = q_kept = _like(s, 0.0)
     for node in range(len(nodes)):
         inverse = 1.0 / (s + nodes[node])
         w, u = s * inverse, nodes[node] * inverse
-        error_term, df_term = load(weights, start + node * WIDTH) * w * w, counts[node] * u
+        error_term, df_term = load_part(weights, start + node * WIDTH) * w * w, counts[node] * u
         p_term, q_term = error_term * u, df_term * w
         error, df, p, q = error + error_term, df + df_term, p + p_term, q + q_term
         p_kept, q_kept = fma(p_term, u, p_kept), fma(q_term, u, q_kept)
     return fma(2.0, df, error), 2.0 * (p - q) / (p + q), 3.0 * p_kept / maximum(p, 1e-300) - 2.0 * q_kept / q
 
 
-@inline
-def _safe_step(height: Lanes, closing: Lanes, bend: Lanes) -> Lanes:
-    """The step δ ≥ 0 at which height - closing·δ - bend·δ²/2 reaches zero."""
+@borrowing
+def _safe_step(height: Lanes, closing: Lanes, bend: Lanes) -> tuple[Lanes, Lanes]:
+    """The step δ ≥ 0 at which height - closing·δ - bend·δ²/2 reaches zero, as a numerator and a denominator."""
     reach = sqrt(fma(closing, closing, 2.0 * bend * height))
-    return select(closing > 0.0, 2.0 * height, reach - closing) / select(closing > 0.0, reach + closing, bend)
+    return select(closing > 0.0, 2.0 * height, reach - closing), select(closing > 0.0, reach + closing, bend)
 
 
-@inline
+@borrowing
 def _step(s: Lanes, h: Lanes, slope: Lanes, greatest: float, upward: float, downward: float) -> tuple[Mask, Lanes]:
     """Whether s is at a root, and where h would first reach zero if it bent all that it can. From a root, it leaves."""
     ratio = minimum(greatest / s, 1e9)  # Against overflow. Long before this, the step in log s is longer.
@@ -181,16 +230,40 @@ def _step(s: Lanes, h: Lanes, slope: Lanes, greatest: float, upward: float, down
     below = select(near, slope, h) < 0.0
     height, closing = select(near, 0.0, abs(h)), select(below, slope, -slope)
     bend_in_log, bend_in_x = select(below, upward, downward), select(below, 4.0, 2.25) * ratio * ratio
-    step = _safe_step(height, closing, minimum(bend_in_x, bend_in_log)) - select(near, 4 * _NEAR, 0.0)
-    step = maximum(step, 0.5 * _NEAR)
-    by_log = fma(step, fma(step, fma(step, 1 / 6, 0.5), 1.0), 1.0)
-    return near, select(bend_in_x < bend_in_log, s / maximum(1.0 - step, 1e-3 / _FAR), s * by_log)
+    top, bottom = _safe_step(height, closing, minimum(bend_in_x, bend_in_log))
+    top = maximum(fma(select(near, -4 * _NEAR, 0.0), bottom, top), 0.5 * _NEAR * bottom)
+    # A step δ in x multiplies s by 1 + δ/(1 - δ), and one in log s by no less than the start of exp's series.
+    in_x = bend_in_x < bend_in_log
+    step = top / select(in_x, maximum(bottom - top, 1e-3 / _FAR * bottom), bottom)
+    return near, s * fma(step, select(in_x, 1.0, fma(step, fma(step, 1 / 6, 0.5), 1.0)), 1.0)
 
 
-@inline
-def _keep(state: Array, block: int, values: tuple[Lanes, ...]) -> None:
-    for k in range(4):
-        store(state, (4 * block + k) * WIDTH, values[k])
+@borrowing
+def _step_all(walk: Walk, count: int, greatest: float, upward: float, downward: float) -> None:
+    """Fill in ``walk.onward`` for ``count`` registers. SURE becomes ∞ where a row is not at a root."""
+    for at in range(0, count * PART, PAIR):
+        s, h, slope = load_pair(walk.s, at), load_pair(walk.h, at), load_pair(walk.slope, at)
+        near, onward = _step(s, h, slope, greatest, upward, downward)
+        working = s <= load_pair(walk.end, at)
+        store(walk.sure, at, select(working & near, load_pair(walk.sure, at), np.inf))
+        store(walk.onward, at, select(working, onward, s))
+
+
+@borrowing
+def _move_on(walk: Walk, count: int, best: Best) -> int:
+    """Note the better roots, move onward, and drop the registers that have finished. Returns how many are left."""
+    left = 0
+    for turn in range(count):
+        row, at, busy = walk.rows[turn], turn * PART, False
+        better = load_part(walk.sure, at) < load_part(best.sure, row)
+        for kept, found in ((best.sure, walk.sure), (best.s, walk.s), (best.h, walk.h), (best.slope, walk.slope)):
+            store(kept, row, select(better, load_part(found, at), load_part(kept, row)))
+        for lane in range(PART):
+            busy |= walk.onward[np.uint64(at + lane)] <= walk.end[np.uint64(at + lane)]
+        store(walk.s, left * PART, load_part(walk.onward, at))
+        store(walk.end, left * PART, load_part(walk.end, at))
+        walk.rows[left], left = row, left + busy
+    return left
 
 
 @kernel
@@ -207,35 +280,39 @@ def _minimise(
     out: Array,
 ) -> None:
     grid = Grid(points, shares, penalties, slacks)  # numba is slow to take a named tuple from Python.
-    values, last = np.empty((len(grid.points), WIDTH)), len(grid.points) - 1
     variance = math.tanh(math.log(greatest / least) / 4) ** 2 / 4  # The most that u can have, at any s.
     upward, downward = 9 * variance + 2 / 4, 4 * variance + 3 / 4  # Bounds on h″ and on -h″.
-    state, active = np.empty((_TOGETHER, 4, WIDTH)), np.empty(_TOGETHER, np.int64)
-    for first in range(0, len(weights), _TOGETHER):
-        count = min(_TOGETHER, len(weights) - first)
-        for block in range(count):
-            start = (first + block) * WIDTH * len(nodes)
-            lowest = _on_grid(weights, start, grid, values)
-            earliest = _earliest_root(weights, start, nodes, counts, least / (least + grid.points[0]))
-            s, high = _live_range(grid, values, lowest * (1 + _ROUNDING), earliest)
-            # A lane is at work while s ≤ high.
-            high = select(s > 0.0, minimum(high, _FAR * greatest), -1.0)
-            _keep(state, block, (s, high, load(values, last * WIDTH), splat(np.inf)))
-            active[block] = block
+    values, room = aligned_lines(len(penalties)), aligned_lines(10 * _TOGETHER // WIDTH)
+    room[:] = 1.0  # A pair may reach into a register that is not in use.
+    line = room[: 10 * _TOGETHER].reshape(10, _TOGETHER)
+    walk = Walk(np.empty(_TOGETHER // PART, np.int64), line[0], line[1], line[2], line[3], line[4], line[5])
+    best = Best(line[6], line[7], line[8], line[9])
+    for first in range(0, len(out), _TOGETHER):
+        rows, count = min(_TOGETHER, len(out) - first), 0
+        for row in range(0, rows, PART):
+            lane = row % WIDTH
+            if lane == 0:
+                _on_grid(weights, (first + row) * len(nodes), grid, values)
+            s, high = _live_range(grid, values, lane)
+            store(walk.s, row, s)
+            store(walk.end, row, select(s > 0.0, minimum(high, _FAR * greatest), -1.0))
+            store(best.sure, row, load_part(values, (len(points) - 1) * WIDTH + lane))
+            store(best.s, row, _like(s, np.inf))
+            store(best.h, row, _like(s, -1.0))
+            store(best.slope, row, _like(s, 1.0))
+            walk.rows[count], count = row, count + 1
+
         while count:
-            waiting, count = count, 0
-            for turn in range(waiting):
-                block = active[turn]
-                at, start = block * 4 * WIDTH, (first + block) * WIDTH * len(nodes)
-                s, high = load(state, at), load(state, at + WIDTH)
-                best, best_s = load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
-                sure, h, slope = _measure(weights, start, nodes, counts, s)
-                near, onward = _step(s, h, slope, greatest, upward, downward)
-                better = (s <= high) & near & (sure < best)
-                newton = minimum(maximum(-h / slope, -_NEAR), _NEAR)
-                best, best_s = select(better, sure, best), select(better, fma(s, newton, s), best_s)
-                s = select(s <= high, onward, s)
-                _keep(state, block, (s, high, best, best_s))
-                store_first(out, (first + block) * WIDTH, len(out) - (first + block) * WIDTH, best_s)
-                active[count] = block
-                count += any_lane((s <= high) & (lane_numbers() < len(out) - (first + block) * WIDTH))
+            for turn in range(count):
+                row, at = walk.rows[turn], turn * PART
+                start = (first + row - row % WIDTH) * len(nodes) + row % WIDTH
+                sure, h, slope = _measure(weights, start, nodes, counts, load_part(walk.s, at))
+                store(walk.sure, at, sure)
+                store(walk.h, at, h)
+                store(walk.slope, at, slope)
+            _step_all(walk, count, greatest, upward, downward)
+            count = _move_on(walk, count, best)
+
+        for row in range(0, rows, PART):
+            newton = minimum(maximum(-load_part(best.h, row) / load_part(best.slope, row), -_NEAR), _NEAR)
+            store(out, first + row, load_part(best.s, row) * (1.0 + newton))
