@@ -85,6 +85,9 @@ class Family(ABC):
     rows_in_lanes: bool = False
     """Whether ``tune`` takes as long for one row as for a vector of them, however long they are."""
 
+    values_at_once: int = 2**16
+    """About how many values ``tune`` should get in a call. Changing this changes bootstrap results."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 

@@ -14,7 +14,6 @@ from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load_first, splat, total
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.numerics.rows import SHORT_ROW, row_dot
 
-_CACHED_VALUES = 2**16
 _MOST_VALUES = 2**22
 
 
@@ -42,7 +41,7 @@ def rows_at_once(family: Family, width: int) -> int:
     They should fit the cache, unless they share the work of a fit, or a pass over the basis that they are turned into.
     """
     shared = family.rows_in_lanes or width > family.dimension
-    return max(_CACHED_VALUES // width, min(WIDTH, _MOST_VALUES // width) if shared else 1, 1)
+    return max(family.values_at_once // width, min(WIDTH, _MOST_VALUES // width) if shared else 1, 1)
 
 
 def has_control(family: Family, gaussian: bool) -> bool:

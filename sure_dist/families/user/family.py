@@ -10,7 +10,7 @@ import numpy as np
 
 from sure_dist.families.base import Family, Fit, Problem
 from sure_dist.families.user import contract
-from sure_dist.families.user.code import Code, CodeFailure, chunks, rows_together
+from sure_dist.families.user.code import CACHED_VALUES, Code, CodeFailure, chunks, rows_together
 from sure_dist.families.user.domain import Grid, Range, domain_of, working_rows
 from sure_dist.families.user.oracle import oracle_position
 from sure_dist.families.user.search import Plan, minimise
@@ -48,6 +48,7 @@ class UserFamily(Family):
     """
 
     projects = False
+    values_at_once = CACHED_VALUES
 
     def __init__(self, problem: Problem, plugin: Plugin, typical: Callable[[], Array]) -> None:
         super().__init__(problem)
