@@ -131,6 +131,8 @@ def _end_workers(status: int) -> None:
 def _work(nursery_id: int, address: str, scratch: str) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     follow_parent(nursery_id)
+    if sys.platform == "linux":
+        os.setsid()  # Linux shares a busy machine among sessions, and all the workers would get the share of one.
     import asyncio
 
     import dask
