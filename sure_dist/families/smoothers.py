@@ -1,6 +1,5 @@
-"""The choice by SURE among finitely many linear smoothers."""
+"""Nearest-neighbour smoothing, with the number of neighbours chosen by SURE."""
 
-from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
@@ -27,72 +26,33 @@ from sure_dist.numerics.lanes import (
 MAX_NEIGHBORS_N = 10_000
 
 
-class LinearSmoothers(Family):
-    """Estimates H_s·y with df tr H_s, for s = 1, 2, ... Among equal values of SURE, the first s wins."""
-
-    projects = False
-
-    @property
-    @abstractmethod
-    def traces(self) -> Array:
-        """tr H_s for each smoother."""
-
-    @property
-    @abstractmethod
-    def squared_norms(self) -> Array:
-        """tr H_sᵀH_s for each smoother."""
-
-    @abstractmethod
-    def train_errors(self, y: Array) -> Array:
-        """|y - H_s·y|², as smoothers × rows."""
-
-    @abstractmethod
-    def smooth(self, y: Array, which: Integers) -> Array:
-        """Each row times its own smoother, counted from 0."""
-
-    def tune(self, y: Array) -> Fit:
-        which = (self.train_errors(y) + 2 * self.traces[:, None]).argmin(axis=0)
-        return Fit(self.smooth(y, which), self.traces[which], which + 1.0)
-
-    def anchor(self, centres: Array, variances: Array) -> Integers:
-        """The minimum of the mean of SURE. With variance 1 that is the oracle."""
-        noise_terms = np.outer(self.squared_norms - 2 * self.traces, variances)
-        return (self.train_errors(centres) + noise_terms + 2 * self.traces[:, None]).argmin(axis=0)
-
-    def fixed(self, y: Array, choice: Integers) -> tuple[Array, Array]:
-        estimate = self.smooth(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]))
-        return estimate.reshape(y.shape), self.traces[choice, None]
-
-
-class NearestNeighbors(LinearSmoothers):
+class NearestNeighbors(Family):
     """The mean of the k nearest observations, k = 1, ..., n.
 
     Distance is Euclidean between the rows of the design, or between indices without one. Each observation is its own
-    nearest neighbour, and other ties go to the lower index.
+    nearest neighbour, and other ties go to the lower index. Among equal values of SURE, the least k wins.
     """
 
+    projects = False
     rows_in_lanes = True
 
     def __init__(self, problem: Problem) -> None:
         if problem.n > MAX_NEIGHBORS_N:
-            message = f"nearest_neighbors takes n² steps for each fit, so n may be at most {MAX_NEIGHBORS_N:,}."
-            raise ParameterError(message, "family", "n", "design_file", "signal_file")
+            message = f"nearest_neighbors takes n² steps for each fit, so n may be at most {MAX_NEIGHBORS_N:,}"
+            raise ParameterError(f"{message}, not {problem.n:,}.", "family", "n", "design_file", "signal_file")
         super().__init__(problem)
 
     @cached_property
     def traces(self) -> Array:
+        """The df n/k of each smoothing matrix H_k. It is also tr H_kᵀH_k."""
         return self.problem.n / np.arange(1.0, self.problem.n + 1)
-
-    @property
-    def squared_norms(self) -> Array:
-        return self.traces
 
     @cached_property
     def neighbors(self) -> np.ndarray:
         """Row i lists all observations, from the nearest to i to the farthest."""
         problem, index = self.problem, np.arange(self.problem.n)
         points = index[:, None] if problem.design is None else problem.design.matrix
-        if problem.design is not None and problem.sigmas is not None:
+        if problem.design is not None and problem.sigmas is not None:  # Undo the scaling of rows to equal noise.
             points = points * (problem.sigmas / problem.sigma)[:, None]
         columns = np.ascontiguousarray(points.T / (np.abs(points).max() or 1))
         lengths = np.linalg.norm(columns, axis=0)
@@ -104,7 +64,8 @@ class NearestNeighbors(LinearSmoothers):
             # Distances that differ only by rounding are ties, as those of 0.1 and 0.3 from 0.2.
             ranked = distances[order]
             farther = np.diff(ranked) > 16 * np.finfo(float).eps * (lengths[i] + ranked[1:])
-            out[i, 0], out[i, 1:] = i, np.sort(np.cumsum(farther) * problem.n + order[1:], kind="stable") % problem.n
+            keys = np.cumsum(farther) * problem.n + order[1:]  # By distinct distance, and then by index.
+            out[i, 0], out[i, 1:] = i, np.sort(keys, kind="stable") % problem.n
         return out
 
     @cached_property
@@ -112,14 +73,29 @@ class NearestNeighbors(LinearSmoothers):
         return 1 / np.arange(1.0, self.problem.n + 1)
 
     def train_errors(self, y: Array) -> Array:
+        """|y - H_k·y|², as values of k × rows."""
         out = np.empty((y.shape[1], len(y)))
         _train_errors(y, self.neighbors, self._inverses, out)
         return out
 
     def smooth(self, y: Array, which: Integers) -> Array:
+        """Each row times its own H_k, where ``which`` holds k - 1."""
         out = np.empty_like(y)
         _smooth(y, self.neighbors, (which + 1).astype(float), out)
         return out
+
+    def tune(self, y: Array) -> Fit:
+        which = (self.train_errors(y) + 2 * self.traces[:, None]).argmin(axis=0)
+        return Fit(self.smooth(y, which), self.traces[which], which + 1.0)
+
+    def anchor(self, centres: Array, variances: Array) -> Integers:
+        """The minimum of the mean of SURE. With variance 1 that is the oracle."""
+        # Noise adds variance·(n - tr H) to the training error, and the penalty is 2 tr H.
+        return (self.train_errors(centres) + np.outer(self.traces, 2 - variances)).argmin(axis=0)
+
+    def fixed(self, y: Array, choice: Integers) -> tuple[Array, Array]:
+        estimate = self.smooth(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]))
+        return estimate.reshape(y.shape), self.traces[choice, None]
 
     def can_scan(self, centres: Array) -> Flags:
         return np.ones(len(centres), dtype=bool)
@@ -166,6 +142,7 @@ def _train_errors(y: Array, neighbors: np.ndarray, inverses: Array, out: Array) 
 
 @kernel
 def _smooth(y: Array, neighbors: np.ndarray, sizes: Array, out: Array) -> None:
+    """For each row, the mean over as many neighbours as its entry of ``sizes``."""
     rows, n = y.shape
     columns, means = np.zeros((n, WIDTH)), np.empty((n, WIDTH))
     for first in range(0, rows, WIDTH):
