@@ -129,6 +129,14 @@ def test_the_choice_is_that_of_plain_fits(distribution, n, p, amplitude, interce
             assert choice.any_clipped[row] == (np.abs(fits).max() == 10)
 
 
+@pytest.mark.parametrize("distribution", ["bernoulli", "poisson"])
+def test_means_are_accurate_far_into_the_tails(distribution):
+    predictors = np.r_[0.0, -0.0, np.linspace(-40, 40, 100 * WIDTH - 2)].reshape(-1, 1, WIDTH)
+    models = NestedModels(np.ones((1, 1)), distribution, "squared", 0)
+    misses = np.sqrt(models.errors(np.zeros_like(predictors), predictors))
+    np.testing.assert_allclose(misses, mean_of(distribution, predictors.ravel()), rtol=2e-14)
+
+
 @pytest.mark.parametrize(("distribution", "measure"), PAIRS)
 @pytest.mark.parametrize(("n", "p"), [(12, 4), (24, 20), (45, 6), (700, 3)])
 def test_a_data_set_does_not_feel_its_neighbours(distribution, measure, n, p):

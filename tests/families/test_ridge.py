@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.ridge.pooling import Pooling
-from sure_dist.families.ridge.search import Search
+from sure_dist.families.ridge.search import Search, _sags
 from sure_dist.numerics.sampling import GAUSSIAN
 from tests.families.linear_references import (
     awkward_designs,
@@ -65,6 +65,15 @@ def test_the_better_of_two_minima_wins_by_however_little(shift):
     y, s, sure = minima(brentq(lambda square: np.diff(minima(square)[2])[0], 1.1, 3) + shift)
     assert sure.argmin() == (shift < 0)
     assert Search(eigenvalues).minimiser(y)[0] == pytest.approx(s[sure.argmin()], rel=1e-8)
+
+
+def test_the_slack_is_just_above_the_sag_of_the_penalty():
+    eigenvalues, points = np.geomspace(1e-3, 1e3, 7), np.geomspace(1e-4, 1e5, 25)
+    squares = np.linspace(points[:-1] ** 2, points[1:] ** 2, 2001)
+    penalties = 2 * (eigenvalues / (eigenvalues + np.sqrt(squares)[..., None])).sum(axis=2)
+    sags = (np.linspace(penalties[0], penalties[-1], 2001) - penalties).max(axis=0)
+    ratios = _sags(eigenvalues, np.ones(7), points) / sags
+    assert ((ratios >= 1) & (ratios < 1.2)).all()
 
 
 def test_data_at_the_edges():

@@ -1,17 +1,15 @@
 """Linear algebra in lanes. A symmetric or triangular matrix is stored as the rows of its lower triangle, end to end."""
 
 from sure_dist.numerics.arrays import Array
-from sure_dist.numerics.jit import inline
 from sure_dist.numerics.lanes import WIDTH, Lanes, Mask, fma, load, maximum, select, splat, sqrt, store
-from sure_dist.numerics.workspace import aligned_lines, borrowing
+from sure_dist.numerics.workspace import aligned_array, borrowing
 
-_RIDGE = 1e-14
+_RIDGE = 1e-14  # Relative to the diagonal. Its square is added too, for a diagonal of zero.
 
 
-@inline
 def vectors(count: int, length: int) -> Array:
-    """Room for ``count`` vectors."""
-    return aligned_lines(count * length)[: count * length * WIDTH].reshape((count, length, WIDTH))
+    """Room for ``count`` vectors of ``length`` entries."""
+    return aligned_array(count, length, WIDTH)
 
 
 @borrowing

@@ -23,7 +23,7 @@ DEVIANCE, SQUARED, ZERO_ONE = range(3)
 
 
 class Room(NamedTuple):
-    """Work space: two vectors for all the observations, one for a panel, and three triangles."""
+    """Work space: two vectors for all the observations, one for a panel, and XᵀVX, its inverse and XᵀV²X."""
 
     predictors: Array
     variances: Array
@@ -38,7 +38,7 @@ class Room(NamedTuple):
 
 
 @borrowing
-def clipped_fit(design: Design, panel: int, coefficients: Array, out: Array) -> None:
+def _clipped_fit(design: Design, panel: int, coefficients: Array, out: Array) -> None:
     """The clipped linear predictors of one panel."""
     combine(design.columns, panel, coefficients, out)
     for i in range(len(out)):
@@ -60,7 +60,7 @@ def assess(
         first, count = in_panel(panel, len(y))
         at = first if measure == ZERO_ONE else 0  # Only 0–1 error comes back to the observations.
         predictors, variances = room.predictors[at : at + count], room.variances[at : at + count]
-        clipped_fit(design, panel, coefficients, predictors)
+        _clipped_fit(design, panel, coefficients, predictors)
         error = error + _error(poisson, measure, y[first : first + count], predictors, room.panel, variances)
         if measure != DEVIANCE:
             accumulate(design.products, panel, variances, room.hessian[:entries])
@@ -112,23 +112,37 @@ def _error(poisson: bool, measure: int, y: Array, predictors: Array, residuals: 
 
 
 @borrowing
-def optimism(poisson: bool, measure: int, y: Array, predictors: Array, centre: Array, means: Array) -> Lanes:
-    """2·Σ (η̂_i - η_i)(y_i - θ_i), whose mean is the optimism when y has the ``means`` θ.
+def optimism(
+    poisson: bool,
+    measure: int,
+    y: Array,
+    design: Design,
+    coefficients: Array,
+    centre: Array,
+    means: Array,
+    room: Room,
+    fit: Array,
+) -> Lanes:
+    """2·Σ (η̂_i - η_i)(y_i - θ_i), whose mean is the optimism when y has the ``means`` θ. Fills in the clipped ``fit``.
 
     η̂ = -q′(θ̂)/2, and η is the same at the linear predictors ``centre``. It is constant, so it changes no mean, and it
     removes most of the variance.
     """
     total = splat(0.0)
-    for i in range(len(y)):
-        noise = get(y, i) - means[i]
-        if measure == DEVIANCE:
-            shift = get(predictors, i) - centre[i]
-        elif measure == SQUARED:
-            odds = exp(get(predictors, i))
-            shift = (odds if poisson else odds / (1.0 + odds)) - means[i]
-        else:
-            shift = select(get(predictors, i) > 0.0, 1.0, 0.0) - (1.0 if centre[i] > 0 else 0.0)
-        total = fma(shift, noise, total)
+    for panel in range(len(design.columns)):
+        first, count = in_panel(panel, len(y))
+        _clipped_fit(design, panel, coefficients, room.panel[:count])
+        for i in range(first, first + count):
+            predictor = get(room.panel, i - first)
+            put(fit, i, predictor)
+            if measure == DEVIANCE:
+                shift = predictor - centre[i]
+            elif measure == SQUARED:
+                odds = exp(predictor)
+                shift = (odds if poisson else odds / (1.0 + odds)) - means[i]
+            else:
+                shift = select(predictor > 0.0, 1.0, 0.0) - (1.0 if centre[i] > 0 else 0.0)
+            total = fma(shift, get(y, i) - means[i], total)
     return 2.0 * total
 
 

@@ -89,7 +89,10 @@ def start(poisson: bool, y: Array, design: Design, work: Work) -> Progress:
 def add_column(
     poisson: bool, y: Array, design: Design, size: int, work: Work, progress: Progress
 ) -> tuple[Progress, Mask]:
-    """Go from the fit with ``size - 1`` coefficients to that with ``size``. Also returns the lanes that gave up."""
+    """Go from the fit with ``size - 1`` coefficients to that with ``size``. Also returns the lanes that gave up.
+
+    A lane that has finished is evaluated again at the same point while the others go on, which changes nothing.
+    """
     loss, reach, drift, _ = progress
     ahead = min(size + 1, len(design.radii))
     drift_limit = min(max(size * size / 1000, _STALE[0]), _STALE[1])  # A Hessian costs more steps in a larger model.
@@ -103,7 +106,7 @@ def add_column(
         if not any_lane(active):
             break
 
-        # No predictor moves further than the largest is from zero, or than the clip.
+        # No predictor may move by more than the reach or the clip. Where that binds, a mere bound would slow the fit.
         longest = maximum(reach, CLIP)
         if any_lane(active & (length > longest)):
             length = select(length > longest, _largest_change(design, len(y), size, math.inf, work), length)
@@ -111,7 +114,7 @@ def add_column(
         stale = active & ((drift + share * length > drift_limit) | (step == 0))
         while True:
             _take_step(size, active, share, work)
-            for j in range(size):  # Lanes that have finished stay where they were last evaluated.
+            for j in range(size):
                 put(work.trial, j, select(active, get(work.solution, j), get(work.coefficients, j)))
             loss, reach = _evaluate_fit(poisson, y, design, size, ahead, any_lane(stale), work)
             worse = active & (share * length > _SAFE_STEP) & (loss > ceiling)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.families.glm.algebra import copy_where, get, put, vectors
-from sure_dist.families.glm.design import Design, in_panel
-from sure_dist.families.glm.measures import DEVIANCE, MEASURES, Room, assess, clipped_fit, errors, optimism
+from sure_dist.families.glm.algebra import copy_where, vectors
+from sure_dist.families.glm.design import Design
+from sure_dist.families.glm.measures import DEVIANCE, MEASURES, Room, assess, errors, optimism
 from sure_dist.families.glm.newton import Work, add_column, start
 from sure_dist.families.glm.responses import CLIP, draw, response_means
 from sure_dist.numerics.arrays import Array, Integers
@@ -41,6 +41,14 @@ class Choice(NamedTuple):
     any_clipped: Array
     unconverged: Array
 
+    @property
+    def excess(self) -> Array:
+        return self.optimism - self.estimate
+
+    @property
+    def fixed_excess(self) -> Array:
+        return self.fixed_optimism - self.fixed_estimate
+
 
 class NestedModels:
     """An intercept and the first k columns of ``x``, for k = 0, ..., p. Among equal criteria, the smallest k wins."""
@@ -62,7 +70,7 @@ class NestedModels:
         """What was chosen for each data set, and the packs of its clipped linear predictors, written in ``room``."""
         out, chosen = np.empty((len(Choice._fields), len(packs) * WIDTH)), room[: len(packs)]
         model = (self.poisson, self.measure, self._design, self.fixed_size)
-        _choose(*model, packs, centres, self._work, self._room, vectors(2, self.p + 1), out, chosen)
+        _choose(*model, packs, centres, self._work, self._room, vectors(1, self.p + 1)[0], out, chosen)
         return Choice(*out), chosen
 
     def errors(self, packs: Array, predictors: Array) -> Array:
@@ -80,21 +88,22 @@ def _choose(
     centres: Centres,
     work: Work,
     room: Room,
-    kept: Array,
+    best: Array,
     out: Array,
     chosen: Array,
 ) -> None:
-    """``kept`` is room for the coefficients of the fixed model and of the best."""
-    most, zero = len(design.radii), splat(0.0)
-    fixed, best = kept[0], kept[1]
+    """Fill ``out`` with the fields of a ``Choice``. ``best`` is room for the coefficients of the best model so far."""
     for pack in range(len(packs)):
-        y, least = packs[pack], splat(np.inf)
-        size = estimate = clipped = fixed_estimate = any_clipped = unconverged = zero
+        y, fit, row = packs[pack], chosen[pack], centres.rows[pack]
+        centre, means, least = centres.predictors[row], centres.means[row], splat(np.inf)
+        size = estimate = clipped = fixed_term = fixed_estimate = any_clipped = unconverged = splat(0.0)
         progress = start(poisson, y, design, work)
-        for k in range(most):
+        for k in range(len(best)):
             if k:
                 progress, gave_up = add_column(poisson, y, design, k + 1, work, progress)
                 unconverged = select(gave_up, 1.0, unconverged)
+
+            # The deviance of a fit that needs no clipping is known already.
             error, penalty = 2.0 * (progress.loss - progress.gain), splat(2.0 * (k + 1))
             beyond = progress.reach > CLIP
             unknown = beyond | (measure != DEVIANCE)
@@ -105,23 +114,12 @@ def _choose(
             better, any_clipped = error + penalty < least, select(beyond, 1.0, any_clipped)
             least, size = select(better, error + penalty, least), select(better, float(k), size)
             estimate, clipped = select(better, penalty, estimate), select(better, select(beyond, 1.0, 0.0), clipped)
-            copy_where(better, work.solution, best, most)
+            copy_where(better, work.solution, best, len(best))
             if k == fixed_size:
-                copy_where(zero == 0.0, work.solution, fixed, most)
+                fixed_term = optimism(poisson, measure, y, design, work.solution[: k + 1], centre, means, room, fit)
                 fixed_estimate = penalty
 
-        row = centres.rows[pack]
-        term = fixed_term = zero
-        for is_best in range(2):
-            coefficients = best if is_best else fixed[: fixed_size + 1]
-            fixed_term, term = term, zero
-            for panel in range(len(design.columns)):
-                first, count = in_panel(panel, len(y))
-                clipped_fit(design, panel, coefficients, room.panel[:count])
-                centre, means = centres.predictors[row][first:], centres.means[row][first:]
-                term = term + optimism(poisson, measure, y[first : first + count], room.panel, centre, means)
-                for i in range(count * is_best):
-                    put(chosen[pack], first + i, get(room.panel, i))
+        term = optimism(poisson, measure, y, design, best, centre, means, room, fit)
         results = (size, term, estimate, clipped, fixed_term, fixed_estimate, any_clipped, unconverged)
         for field in range(len(results)):
             store(out, field * out.shape[1] + pack * WIDTH, results[field])

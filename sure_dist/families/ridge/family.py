@@ -37,8 +37,8 @@ class DiagonalShrinkage(Family):
         least, greatest = float(self.singular_values.min()), float(self.singular_values.max())
         if not least >= greatest / MAX_CONDITION:
             raise InputError(
-                f"The scales of the design's columns, or of the noise, differ by more than the limit of "
-                f"{MAX_CONDITION:g}. Put them in comparable units."
+                f"The scales of the design's columns, or of the noise, run from {least:.3g} to {greatest:.3g}, but may "
+                f"differ by a factor of {MAX_CONDITION:g} at most. Put them in comparable units."
             )
         return least**0.5 * greatest**0.5
 
@@ -137,6 +137,7 @@ class HeteroskedasticShrinkage(DiagonalShrinkage):
 
 @kernel
 def _shrink(y: Array, eigenvalues: Array, s: Array, estimate: Array, df: Array) -> None:
+    """Fill in the estimate and its df, for each row at its own s."""
     size = len(eigenvalues)
     if size <= SHORT_ROW:
         for row in range(len(y)):

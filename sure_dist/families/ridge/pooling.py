@@ -89,6 +89,7 @@ def _pool(
     squares: Array,
     out: Array,
 ) -> None:
+    """The weights of a band's nodes follow from its Chebyshev moments Σ y²·T_k(position). ``squares`` is work space."""
     moments = np.empty((WIDTH, WIDTH))
     for row in range(len(y)):
         block, slot, node = row // WIDTH, row % WIDTH, bounds[0]

@@ -202,8 +202,21 @@ def _live_range(grid: Grid, values: Array, lane: int) -> tuple[Lanes, Lanes]:
 
 
 @borrowing
+def _set_out(grid: Grid, values: Array, row: int, greatest: float, walk: Walk, best: Best) -> None:
+    """Put one register of rows at the start of its live range, with s = ∞ as the best so far."""
+    s, high = _live_range(grid, values, row % WIDTH)
+    store(walk.s, row, s)
+    store(walk.end, row, select(s > 0.0, minimum(high, _FAR * greatest), -1.0))
+    store(best.sure, row, load_part(values, (len(grid.points) - 1) * WIDTH + row % WIDTH))
+    store(best.s, row, _like(s, np.inf))
+    store(best.h, row, _like(s, 0.0))
+    store(best.slope, row, _like(s, 1.0))
+
+
+@borrowing
 def _measure(weights: Array, start: int, nodes: Array, counts: Array, s: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """SURE; h, a little nearer to zero than it is and exact to second order there; and h′."""
+    # The sums that are named kept have a further factor u.
     error = df = p = q = p_kept = q_kept = _like(s, 0.0)
     for node in range(len(nodes)):
         inverse = 1.0 / (s + nodes[node])
@@ -279,6 +292,7 @@ def _minimise(
     greatest: float,
     out: Array,
 ) -> None:
+    """Fill ``out`` with ŝ. Each node stands for its ``counts`` of the eigenvalues from ``least`` to ``greatest``."""
     grid = Grid(points, shares, penalties, slacks)  # numba is slow to take a named tuple from Python.
     variance = math.tanh(math.log(greatest / least) / 4) ** 2 / 4  # The most that u can have, at any s.
     upward, downward = 9 * variance + 2 / 4, 4 * variance + 3 / 4  # Bounds on h″ and on -h″.
@@ -290,16 +304,9 @@ def _minimise(
     for first in range(0, len(out), _TOGETHER):
         rows, count = min(_TOGETHER, len(out) - first), 0
         for row in range(0, rows, PART):
-            lane = row % WIDTH
-            if lane == 0:
+            if row % WIDTH == 0:
                 _on_grid(weights, (first + row) * len(nodes), grid, values)
-            s, high = _live_range(grid, values, lane)
-            store(walk.s, row, s)
-            store(walk.end, row, select(s > 0.0, minimum(high, _FAR * greatest), -1.0))
-            store(best.sure, row, load_part(values, (len(points) - 1) * WIDTH + lane))
-            store(best.s, row, _like(s, np.inf))
-            store(best.h, row, _like(s, -1.0))
-            store(best.slope, row, _like(s, 1.0))
+            _set_out(grid, values, row, greatest, walk, best)
             walk.rows[count], count = row, count + 1
 
         while count:

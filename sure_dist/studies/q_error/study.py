@@ -33,11 +33,15 @@ class QError(Study):
             message = "0–1 error needs a response of 0 or 1. For poisson, use deviance or squared."
             raise ParameterError(message, "distribution", "measure")
         if n < p + 2:
-            raise ParameterError("n must be at least p + 2, or the largest model fits any data exactly.", "n", "p")
-        if n * (p + 1) * (p + 2) // 2 > MAX_PRODUCTS:
-            raise ParameterError(f"n × (p + 1)(p + 2)/2 is past the limit of {MAX_PRODUCTS:,}. Lower one.", "n", "p")
+            message = f"n is {n} but must be at least p + 2 = {p + 2}, or the largest model fits any data exactly."
+            raise ParameterError(message, "n", "p")
+        if (products := n * (p + 1) * (p + 2) // 2) > MAX_PRODUCTS:
+            message = f"n × (p + 1)(p + 2)/2 is {products:,}, past the limit of {MAX_PRODUCTS:,}. Lower n or p."
+            raise ParameterError(message, "n", "p")
         if (cell["fixed_size"] or 0) > p:
-            raise ParameterError("fixed_size cannot be more than p.", "fixed_size", "p")
+            raise ParameterError(
+                f"fixed_size is {cell['fixed_size']} but cannot be more than p = {p}.", "fixed_size", "p"
+            )
         if cell["signal"] == "zero":
             return
         if cell["amplitude"] and not signal_shape(cell["signal"], p).any():
@@ -49,6 +53,7 @@ class QError(Study):
                 raise ParameterError(message, "distribution", "amplitude", "signal", "n", "p", "design_seed")
 
     def cost(self, cell: Cell) -> float:
+        """Measured seconds: each model has a factorisation, and means, gradients and a Hessian over the rows."""
         size, passes = cell["p"] + 1, 1 if cell["measure"] == "deviance" else 1.6
         fit = passes * size * (3e-8 + 1e-10 * size**3 + cell["n"] * (2.5e-9 + 1e-10 * size + 1e-11 * size**2))
         return 1.3 * fit + (cell["bootstrap_draws"] + -cell["bootstrap_draws"] % WIDTH) * fit
