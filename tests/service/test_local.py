@@ -71,7 +71,7 @@ def test_run_in_a_notebook_can_be_interrupted_and_run_again(processes, gated):
     kernel, notebook = manager.start_new_kernel(cwd=str(processes.folder))
     try:
         Path("gate").touch()
-        notebook.execute("import sure_dist; sure_dist.run('gated.toml', 'gated')")
+        notebook.execute("import sure_dist; sure_dist.run('gated.toml', 'gated')", stop_on_error=False)
         progress_in("gated")
         kernel.interrupt_kernel()
         # A kernel that was slow to start has been asked for its details more than once.
