@@ -48,6 +48,8 @@ DATA = [
         for x in ("x.npy", "deficient.npy", "axes.npy")
         for y in ("mean.npy", "outside.npy")
     ),
+    {"design_file": "rounded.npy", "signal": "zero"},
+    {"design_file": "rounded.npy", "signal_file": "mean.npy"},
     {"design_file": "deficient.npy", "signal_file": "mean.npy", "noise": "laplace"},
     {"design_file": "axes.npy", "signal": "strong_sparsity", "noise": "laplace"},
 ]
@@ -61,6 +63,7 @@ def folder(tmp_path_factory):
     arrays = {
         "x": x,
         "deficient": np.column_stack([x[:, 0], -2 * x[:, 0], x[:, 1], x[:, 0] + x[:, 1], 0 * mean, x[:, 2]]),
+        "rounded": np.column_stack([x[:, 0], x[:, 1], x[:, 0] + x[:, 1], x[:, 2]]).round(11),
         "axes": np.eye(9, 4) * [1, -2, 3, 4],
         "mean": mean,
         "outside": 3 * np.eye(9)[-1],

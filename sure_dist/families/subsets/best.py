@@ -11,7 +11,7 @@ from sure_dist.families.subsets.branching import BranchingSearch
 from sure_dist.families.subsets.lists.correlated import CorrelatedList
 from sure_dist.families.subsets.orthogonal import OrthogonalSearch
 from sure_dist.families.subsets.search import Search, SearchedFamily
-from sure_dist.families.subsets.spans import unit_columns
+from sure_dist.families.subsets.spans import ordered_rotation, unit_columns
 from sure_dist.numerics.arrays import Array, Integers
 
 MAX_CORRELATED_COLUMNS = 40
@@ -60,7 +60,15 @@ class BestSubset(SearchedFamily):
     def rotation(self) -> Array | None:
         return self.search.rotation if isinstance(self.search, CorrelatedList) else None
 
+    @cached_property
+    def full_rank(self) -> int:
+        """The rank of the model of all columns. It is below the design's if one all but depends on the others."""
+        if self.design is None or self.orthogonal:
+            return self.columns
+        return len(ordered_rotation(unit_columns(self.design))[1])
+
     def cost(self) -> float:
+        """Branch and bound was seen to slow by a steady factor with each column, and by a larger one past p = n."""
         if self.orthogonal:
             return super().cost()
         if self._prefixes <= _MAX_ENUMERATED:

@@ -29,6 +29,7 @@ from sure_dist.numerics.lanes import (
     store_first,
 )
 from sure_dist.numerics.streams import normal_pair, open_stream
+from sure_dist.numerics.workspace import borrowing
 
 _TILT = 0.39  # Any value under ½ is valid. The largest at which a walk without signal still drifts away is 0.398.
 _SHORT = 32  # Over so few columns a walk would seldom end early.
@@ -51,13 +52,13 @@ class NestedSubsets(Family):
         return self._ordered[0]
 
     def tune(self, y: Array) -> Fit:
-        ranks = _best_ranks(y, self._reach, np.full(len(y), 2.0))
+        ranks = _best_ranks(y, self.full_rank, np.full(len(y), 2.0))
         estimate, df = self.fixed(y[:, None], ranks)
         return Fit(estimate[:, 0], df[:, 0], self._sizes(df[:, 0]))
 
     def anchor(self, centres: Array, variances: Array) -> Integers:
         """The rank at which the mean of Cp is least."""
-        return _best_ranks(centres, self._reach, 2.0 - variances)
+        return _best_ranks(centres, self.full_rank, 2.0 - variances)
 
     def fixed(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         ranks = choice.astype(float)
@@ -71,19 +72,19 @@ class NestedSubsets(Family):
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
         anchors = self.anchor(centres, np.full(len(centres), variance))
-        terms, ranks = _walk_from_anchors(centres, anchors, self._reach, variance, key, replications, draws)
+        terms, ranks = _walk_from_anchors(centres, anchors, self.full_rank, variance, key, replications, draws)
         return Draws(self._sizes(ranks), terms, ranks)
 
     def can_scan(self, centres: Array) -> Flags:
         return np.ones(len(centres), dtype=bool)
 
     def scan(self, tiles: Tiles) -> None:
-        _scan(*tiles, self._reach)
+        _scan(*tiles, self.full_rank)
         tiles.found[:, :, 0] = self._sizes(tiles.found[:, :, 2])
 
     def scan_rows(self, centres: Array, anchors: Integers, variances: Array, noise: Array) -> Draws:
         y = (centres[:, None] + noise).reshape(-1, self.dimension)
-        ranks = _best_ranks(y, self._reach, np.full(len(y), 2.0)).astype(float)
+        ranks = _best_ranks(y, self.full_rank, np.full(len(y), 2.0)).astype(float)
         marks, anchored = _leading(ranks, self.dimension), _leading(anchors.astype(float), self.dimension)
         ranks = ranks.reshape(noise.shape[:2])
         return Draws(self._sizes(ranks), edf_terms(y, noise, variances, marks, anchored), ranks)
@@ -92,19 +93,22 @@ class NestedSubsets(Family):
         return min(self.cost() / 2, 1e-6)
 
     @property
-    def _reach(self) -> int:
-        """The rank of the largest model."""
+    def full_rank(self) -> int:
+        """The rank of the largest model. It is below the design's if a column all but depends on those before it."""
         return len(self._ordered[1]) - 1
 
     def _sizes(self, ranks: Array) -> Array:
         """The number of columns in the smallest model of each rank."""
         sizes = self._ordered[1]
-        return ranks if sizes[-1] == self._reach else sizes[ranks.astype(np.intp)]
+        return ranks if sizes[-1] == self.full_rank else sizes[ranks.astype(np.intp)]
 
 
 @kernel
 def _best_ranks(y: Array, reach: int, penalties: Array) -> Integers:
-    """Summing from the far end keeps large leading coordinates from swamping the differences that decide."""
+    """For each row, the rank up to ``reach`` of least RSS + penalty × rank, and the lowest of equals.
+
+    Summing from the far end keeps large leading coordinates from swamping the differences that decide.
+    """
     ranks = np.empty(len(y), np.int64)
     for row in range(len(y)):
         cost, least, best, penalty = 0.0, 0.0, reach, penalties[row]
@@ -153,6 +157,25 @@ def _leading(counts: Array, size: int) -> Flags:
     return flags
 
 
+@borrowing
+def _set_margins(centre: Array, anchor: int, variance: float, margins: Array) -> None:
+    """How far below the best gain a walk from ``anchor`` must lie, after each coordinate, to end there.
+
+    With ψⱼ the log of E exp(tilt × step j), Ville's inequality bounds the chance of a rise by h by
+    exp(max Σψⱼ − tilt × h), the maximum being over the stretches that start here. A step is ±(yⱼ² − 2), so ψⱼ/tilt is
+    linear in the square of the centre.
+    """
+    tilt, reach = _TILT / max(variance, 1.0), len(margins)
+    for sign in (1, -1):
+        room = 1 - 2 * sign * tilt * variance
+        slope, level = sign / room, -0.5 * math.log(room) / tilt - 2 * sign
+        rise, j = 0.0, reach - 1 if sign > 0 else 0
+        for _ in range(reach - anchor if sign > 0 else anchor):
+            margins[j] = rise + _LOG_ODDS / tilt
+            rise = maximum(rise + fma(slope * centre[j], centre[j], level), 0.0)
+            j -= sign
+
+
 @kernel
 def _walk_from_anchors(
     centres: Array, anchors: Integers, reach: int, variance: float, key: Key, replications: Integers, draws: int
@@ -160,23 +183,13 @@ def _walk_from_anchors(
     """Each draw's edf term and rank, from two walks that leave the anchor: one adds coordinates, one drops them.
 
     The term, less the control variate, holds only the coordinates between the anchor and the choice. A walk ends when
-    it lies too far below the best gain to return. With ψⱼ the log of E exp(tilt × step j), Ville's inequality bounds
-    the chance of a rise by h by exp(max Σψⱼ − tilt × h), the maximum being over the stretches that start here.
+    it lies too far below the best gain to return.
     """
     terms, ranks = np.empty((len(centres), draws)), np.empty((len(centres), draws))
-    scale, tilt = math.sqrt(variance), _TILT / max(variance, 1.0)
-    hopeless = np.empty(reach)  # How far below the best a walk must lie, after each coordinate, to end there.
+    scale, margins = math.sqrt(variance), np.empty(reach)
     for row in range(len(centres)):
         anchor = anchors[row]
-        for sign in (1, -1):
-            room = 1 - 2 * sign * tilt * variance
-            slope, level = sign / room, -0.5 * math.log(room) / tilt - 2 * sign
-            rise, j = 0.0, reach - 1 if sign > 0 else 0
-            for _ in range(reach - anchor if sign > 0 else anchor):
-                hopeless[j] = rise + _LOG_ODDS / tilt
-                rise = maximum(rise + fma(slope * centres[row, j], centres[row, j], level), 0.0)
-                j -= sign
-
+        _set_margins(centres[row], anchor, variance, margins)
         stream = open_stream(key, replications[row], 0, lane_numbers())
         spare, has_spare = splat(0.0), False
         for at in range(0, draws, WIDTH):
@@ -197,7 +210,7 @@ def _walk_from_anchors(
                     better = gain > best
                     best_term, best_rank = select(better, term, best_term), select(better, rank, best_rank)
                     best = maximum(gain, best)
-                    if not any_lane(best - gain < hopeless[crossed]):
+                    if not any_lane(best - gain < margins[crossed]):
                         break
             store_first(terms, row * draws + at, draws - at, best_term)
             store_first(ranks, row * draws + at, draws - at, best_rank)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Setting:
+    """A cell, with the quantities that several facts are stated in."""
+
     cell: Cell
     model: Model
     family: Family
@@ -32,6 +34,7 @@ class Setting:
 
     @cached_property
     def energy(self) -> float:
+        """The squared length of ``centre``."""
         return float(self.centre @ self.centre)
 
     @cached_property
@@ -43,6 +46,7 @@ class Setting:
 
     @property
     def bias_outside(self) -> float:
+        """The squared length of the part of the mean that no estimate in the span can fit."""
         rest = None if self.family.design is None else self.model.mean_outside
         return 0.0 if rest is None else float(rest @ rest)
 
@@ -53,7 +57,10 @@ class Setting:
 
 @dataclass
 class Facts:
-    """Exact means and upper bounds by variable, in units of σ² and within the span of the design."""
+    """Exact means and upper bounds by variable, in units of σ² and within the span of the design.
+
+    Theorem 1 adds its bounds if the tuning ``minimises_sure`` over a family that holds the oracle.
+    """
 
     exact: dict[str, float] = field(default_factory=dict)
     bound: dict[str, float] = field(default_factory=dict)
@@ -89,7 +96,7 @@ def least_squares(setting: Setting) -> Facts:
 
 
 def _positive_part(setting: Setting, offset: int) -> Facts:
-    """The factor (1 - offset/a)₊. It is linear at offset 0, and its means then hold under any noise."""
+    """The factor (1 - offset/|y|²)₊. It is linear at offset 0, and its means then hold under any noise."""
     rank, energy, gaussian = setting.family.dimension, setting.energy, setting.model.noise.gaussian
     found = Facts({"loss_oracle": shrinkage_oracle(rank, energy).risk})
     if gaussian or offset == 0:

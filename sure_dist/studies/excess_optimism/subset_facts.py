@@ -12,7 +12,7 @@ from sure_dist.studies.excess_optimism.facts import Facts, Setting, projections
 from sure_dist.theory.nested import MAX_MODELS, Pairs
 
 if TYPE_CHECKING:
-    from sure_dist.families.subsets import BestSubset, Subsets
+    from sure_dist.families.subsets import BestSubset, NestedSubsets, Subsets
 
 _NO_SIGNAL = 1e-20  # A squared length, in units of σ², that is put down to rounding.
 _VALUES_AT_ONCE = 2**18
@@ -27,7 +27,7 @@ def best_subset(setting: Setting) -> Facts:
     if size == 0:
         return _untuned(setting, found, 0, setting.energy)
     if family.penalty == 0 or (size or 0) >= rank:
-        return _untuned(setting, found, rank, 0.0)
+        return _untuned(setting, found, rank, 0.0) if family.full_rank == rank else found
     if not setting.model.noise.gaussian:
         return found
 
@@ -49,9 +49,9 @@ def best_subset(setting: Setting) -> Facts:
 
 
 def nested_subsets(setting: Setting) -> Facts:
-    family, found = setting.family, projections(setting)
-    _chain(setting, found, np.arange(family.dimension + 1), setting.centre**2)
-    if "df_naive" in found.exact and family.dimension == setting.model.p:
+    rank, found = cast("NestedSubsets", setting.family).full_rank, projections(setting)
+    _chain(setting, found, np.arange(rank + 1), setting.centre[:rank] ** 2)
+    if "df_naive" in found.exact and rank == setting.model.p:
         found.exact["tuning"] = found.exact["df_naive"]
         if (coefficients := setting.model.coefficients) is not None and not coefficients.any():
             found.exact |= {"true_positives": 0.0, "false_positives": found.exact["df_naive"]}
@@ -112,5 +112,6 @@ def _chain(setting: Setting, found: Facts, ranks: Integers, energies: Array) -> 
 def _untuned(setting: Setting, found: Facts, rank: int, bias: float) -> Facts:
     """There is only one span to choose. It leaves ``bias`` of the mean unfitted, and all this holds under any noise."""
     risk, oracle_risk = bias + rank, found.exact["loss_oracle"]
-    found.add(theory.Means(0.0, rank, bias + setting.family.dimension - rank, risk, oracle_risk, risk - oracle_risk))
+    train_error = bias + setting.family.dimension - rank
+    found.add(theory.Means(0.0, rank, train_error, risk, oracle_risk, excess_risk=risk - oracle_risk))
     return found
