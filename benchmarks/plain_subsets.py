@@ -69,9 +69,8 @@ def _listed(x, n, models, penalty):
     basis, triangle = np.linalg.qr(x)
     bases = [np.linalg.qr(triangle[:, model])[0] for model in models]
     p = x.shape[1]
-    if (
-        p <= 20 and len(models) > p
-    ):  # Many models of few columns: each sum of squares is linear in the products y_i y_j.
+    # With many models of few columns, it pays that each sum of squares is linear in the products y_i y_j.
+    if p <= 20 and len(models) > p:
         i, j = np.triu_indices(p)
         hats = np.array([q @ q.T for q in bases])
         forms = np.ascontiguousarray((hats[:, i, j] * np.where(i == j, 1, 2)).T)

@@ -69,12 +69,11 @@ class BranchingSearch(Search):
             for part in self.parts:
                 if size < 0 or part.kept_count <= size <= part.full_count:
                     residuals = row_product(y, part.outside)
-                    _search(
-                        part, row_product(y, part.inverse), row_dot(residuals, residuals), penalties, size, least, sets
-                    )
+                    full_fits, full_rss = row_product(y, part.inverse), row_dot(residuals, residuals)
+                    _search(part, full_fits, full_rss, penalties, size, least, sets)
         # Only independent columns have been kept. Any others will do to make up a size that they do not reach.
         while self.size and (short := np.bitwise_count(sets) < self.size).any():
-            sets[short] |= sets[short] + 1
+            sets[short] |= sets[short] + 1  # This sets the lowest bit that is clear.
         return sets
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
@@ -133,12 +132,17 @@ def _aligned(rows: int, width: int) -> Array:
 
 @inline
 def _holds(columns: int, at: int) -> Mask:
+    """Which of the ``WIDTH`` columns from ``at`` are in a set."""
     return (splat(columns >> at) >> lane_numbers()) & 1 != 0
 
 
 @inline
 def _most_needed(coefficients: Array, variances: Array, level: int, free: int) -> int:
-    """The free column whose loss raises the RSS most. Its number rides in the last six bits of that rise."""
+    """The free column whose loss raises the RSS most.
+
+    The rises are compared as integers. Each carries its column's number in its last six bits, and a 1 before them so
+    that even a rise of 0 beats no column at all.
+    """
     width, leaders = coefficients.shape[1], splat(0)
     for at in range(0, width, WIDTH):
         value = load(coefficients, level * width + at)
@@ -183,6 +187,9 @@ def _search(
     remains and H their covariance, dropping a set D as well raises the RSS by β_Dᵀ (H_DD)⁻¹ β_D. H only shrinks on the
     way down, and at the root H ≤ diag(1/``weights``). So the rise is at least the sum over D of weightⱼ βⱼ², and each
     free column costs at least the lesser of that and the penalty.
+
+    A node splits on the free column that is most needed. The less likely half is put in ``waiting``, as its level, free
+    and kept columns, number kept, and the column that it has yet to drop, or -1.
     """
     covariance, weights, count, width = part.covariance, part.weights, part.full_count, len(part.weights)
     coefficients, variances = _aligned(count + 1, width), _aligned(count + 1, width)

@@ -13,6 +13,7 @@ from sure_dist.families.subsets.spans import unit_columns
 from sure_dist.numerics.arrays import Array
 
 MAX_LIST_VALUES = 3 * 10**7
+"""On correlated columns, each entry of a model may need a direction with a value for each column that is used."""
 
 
 class Subsets(SearchedFamily):
@@ -54,5 +55,5 @@ class Subsets(SearchedFamily):
         return super().cost() + self.gaussian_cost()
 
     def gaussian_cost(self) -> float:
-        links = 0 if self.design is None else sum(len(model) ** 2 for model in self.models) + self._used**2
-        return 1e-9 * (5 + self._used + 0.3 * self._entries + 0.03 * links)
+        products = 0 if self.design is None else sum(len(model) ** 2 for model in self.models) + self._used**2
+        return 1e-9 * (5 + self._used + 0.3 * self._entries + 0.02 * products)

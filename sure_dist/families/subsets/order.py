@@ -12,7 +12,10 @@ _SAMPLE = 2**10  # For a long first row, this many of its values stand in for th
 
 @kernel
 def largest_left_out(y: Array, size: int) -> Array:
-    """The largest square in each row that is not among its ``size`` largest, or -1 if there is none."""
+    """The largest square in each row that is not among its ``size`` largest, or -1 if there is none.
+
+    One pass piles up the squares between two pivots, and is repeated with wider ones if the answer is not among them.
+    """
     count, length = y.shape
     out, piles, last = np.full(count, -1.0), np.empty((2, length + WIDTH)), 0.0
     if count and size < length and length > 4 * _SAMPLE:
@@ -39,7 +42,10 @@ def largest_left_out(y: Array, size: int) -> Array:
 
 @inline
 def _select(piles: Array, left: int, place: int) -> float:
-    """The value with ``place`` others above it among the first ``left`` of ``piles``, whose two rows it overwrites."""
+    """The value with ``place`` others above it among the first ``left`` of ``piles``, whose two rows it overwrites.
+
+    Each round splits them at a median of three, and the last few are ranked by counting.
+    """
     here, there = 0, piles.shape[1]
     while left > WIDTH:
         a, b, c = piles.flat[here], piles.flat[here + left // 2], piles.flat[here + left - 1]

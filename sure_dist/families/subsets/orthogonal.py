@@ -108,7 +108,10 @@ def _with_ties(marks: Flags, y: Array, cutoffs: Array, size: int) -> Flags:
 
 @inline
 def _cutoff(centres: Array, noise: Array, tile: int, step: int, size: int, leaders: Array) -> Lanes:
-    """The (size + 1)th largest square, which is minus the (d − size)th largest of their negatives."""
+    """The (size + 1)th largest square, or -1 if there is none, by insertion among the ``leaders`` so far.
+
+    For a size past d/2, it takes fewer places to find the (d − size)th largest of their negatives.
+    """
     dimension = noise.shape[2]
     sign, places = (1.0, size + 1) if 2 * size < dimension else (-1.0, dimension - size)
     for place in range(places):
@@ -179,7 +182,7 @@ def _scan_rows(
 def _draw(
     centres: Array, cutoff: float, fixed_cutoff: float, variance: float, key: Key, replications: Integers, draws: int
 ) -> tuple[Array, Array]:
-    """The edf term and df of Gaussian draws, whose noise is used as it comes."""
+    """The edf term and df of Gaussian draws, a stretch at a time. The anchor keeps what passes ``fixed_cutoff``."""
     count, size = centres.shape
     terms, dfs = np.empty((count, draws)), np.empty((count, draws))
     errors, work = aligned_lines(STRETCH // WIDTH), aligned_lines(NORMAL_LINES)

@@ -58,7 +58,8 @@ def search_by_rotations(unit: Array, y: Array, penalties: Array, size: int) -> I
     count, rank = unit.shape
     width, most = count + 1, count if size < 0 else size
     table, order = np.zeros((count + 1, count, width)), np.empty((count + 1, count), np.int64)
-    rss, state = np.zeros(count + 1), np.zeros((count + 1, 4), np.int64)
+    rss = np.zeros(count + 1)
+    frees, kept_sets, kept_counts, children_left = np.zeros((4, count + 1), np.int64)  # Of the node at each level.
     out, tail, first_order = np.zeros(len(y), np.int64), np.empty(width), np.empty(count, np.int64)
     for row in range(len(y)):
         _forward_selection(unit, y, row, table, first_order)
@@ -79,32 +80,32 @@ def search_by_rotations(unit: Array, y: Array, penalties: Array, size: int) -> I
                 if run == free or kept_count + run == most or abs(table[level, run, run]) <= DEPENDENT:
                     break
                 run, members = run + 1, members | 1 << order[level, run]
-            state[level, 0], state[level, 1], state[level, 2] = free, kept, kept_count
-            state[level, 3] = min(run + 1, free - 1, most - kept_count)
+            frees[level], kept_sets[level], kept_counts[level] = free, kept, kept_count
+            children_left[level] = min(run + 1, free - 1, most - kept_count)
 
             # The next child that could win, the smallest first. Its new models keep at least one more column.
             child = -1
             while level >= 0 and child < 0:
-                state[level, 3] -= 1
-                child = state[level, 3]
+                children_left[level] -= 1
+                child = children_left[level]
                 if child < 0:
                     level -= 1
-                elif fma(penalty, state[level, 2] + child + 1, rss[level]) >= least:
+                elif fma(penalty, kept_counts[level] + child + 1, rss[level]) >= least:
                     child = -1
             if level < 0:
                 break
-            free, kept, kept_count = state[level, 0] - child - 1, state[level, 1], state[level, 2] + child
+
+            # Copy that child's columns to the next level, and rotate them back into a triangle.
+            free, kept, kept_count = frees[level] - child - 1, kept_sets[level], kept_counts[level] + child
             for j in range(child):
                 kept |= 1 << order[level, j]
             for j in range(free):
                 order[level + 1, j] = order[level, child + 1 + j]
             top, height = (level + 1) * count * width, min(free + 1, rank - kept_count)
             for i in range(free + 1):
-                source = (level * count + child + i) * width + child + 1
+                source, target = (level * count + child + i) * width + child + 1, top + i * width
                 for at in range(0, free + 1, WIDTH):
-                    store_first(
-                        table, top + i * width + at, free + 1 - at, load_first(table, source + at, free + 1 - at)
-                    )
+                    store_first(table, target + at, free + 1 - at, load_first(table, source + at, free + 1 - at))
             level += 1
             for i in range(height - 1):
                 here = top + i * width + i

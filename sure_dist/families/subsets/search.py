@@ -43,9 +43,11 @@ class Search(ABC):
         return np.zeros(len(centres), dtype=bool)
 
     def scan(self, tiles: Tiles, penalty: float) -> None:
+        """As ``Family.scan``."""
         raise NotImplementedError
 
     def scan_rows(self, centres: Array, anchors: Any, variances: Array, noise: Array, penalty: float) -> Draws | None:
+        """As ``Family.scan_rows``."""
         return None
 
     def can_draw(self, centres: Array) -> Flags:

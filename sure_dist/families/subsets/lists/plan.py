@@ -58,19 +58,25 @@ def orthogonal_plan(tree: Tree, penalties: Array) -> Plan:
 
 
 def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array) -> Plan:
+    """The same for ``unit`` columns, which give each node one of the ``directions``."""
     uncles = tree.uncles()
-    # The uncle's direction lies in the plane of the node's and the parent's.
-    own, parental = (np.vecdot(directions[uncles], other) for other in (directions, directions[tree.parents]))
+    # The uncle's direction lies in the plane of the node's own and the parent's. These are its two coordinates.
+    (own, parental), nephews = np.zeros((2, len(uncles))), np.flatnonzero(uncles)
+    own[nephews] = np.vecdot(directions[uncles[nephews]], directions[nephews])
+    parental[nephews] = np.vecdot(directions[uncles[nephews]], directions[tree.parents[nephews]])
     inherits = tree.adding & (own > _LEAST_OVERLAP)
     summed = ~inherits & ~tree.full & (tree.depths > 0)
 
     blocks, lines = _Blocks(unit.shape[1]), np.zeros(len(uncles), np.int64)
     savings = (_touched(directions).sum(axis=1) - tree.depths).clip(min=0) * (summed & tree.adding)
     if savings.sum() > _touched(unit).sum():
-        products, weights = blocks.add(unit, 0), column_weights(tree.moves, tree.depths, directions, unit)
-        lines[savings > 0] = blocks.add(weights[savings > 0], products[0])
+        products, weights = (
+            blocks.add(unit, np.arange(len(unit)), 0),
+            column_weights(tree.moves, tree.depths, directions, unit),
+        )
+        lines[savings > 0] = blocks.add(weights, np.flatnonzero(savings), products[0])
         summed &= savings == 0
-    lines[summed] = blocks.add(directions[summed], 0)
+    lines[summed] = blocks.add(directions, np.flatnonzero(summed), 0)
     # Nodes of one depth and column are never needed at once, so they share a line, which spares the cache.
     shared = np.unique((tree.depths * tree.width + tree.moves)[inherits], return_inverse=True)[1]
     lines[inherits] = blocks.end + shared * WIDTH
@@ -109,7 +115,7 @@ def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tu
 
 
 def _touched(vectors: Array) -> Flags:
-    return np.abs(vectors) > _ROUNDING
+    return (vectors > _ROUNDING) | (vectors < -_ROUNDING)
 
 
 class _Blocks:
@@ -119,16 +125,15 @@ class _Blocks:
         self.end = (size + 1) * WIDTH
         self._sources, self._factors = [np.empty(0, np.int64)], [np.empty((0, BLOCK))]
 
-    def add(self, matrix: Array, first: int) -> Integers:
-        """Arrange for ``matrix`` times the lines from ``first`` on, and return the line of each row."""
-        lines = self.end + np.arange(len(matrix)) * WIDTH
-        padded = np.vstack([matrix, np.zeros((-len(matrix) % BLOCK, matrix.shape[1]))])
-        for top in range(0, len(padded), BLOCK):
-            block = padded[top : top + BLOCK]
+    def add(self, matrix: Array, rows: Integers, first: int) -> Integers:
+        """Arrange for some ``rows`` of ``matrix`` times the lines from ``first`` on, and return the line of each."""
+        lines = self.end + np.arange(len(rows)) * WIDTH
+        for top in range(0, len(rows), BLOCK):
+            block = matrix[np.resize(rows[top : top + BLOCK], BLOCK)]  # The last block repeats rows to fill up.
             terms = np.flatnonzero(_touched(block).any(axis=0))
             self._sources.append(first + terms * WIDTH)
             self._factors.append(block.T[terms])
-        self.end += len(padded) * WIDTH
+            self.end += BLOCK * WIDTH
         return lines
 
     def arrays(self) -> tuple[Integers, Integers, Array]:
