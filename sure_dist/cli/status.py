@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sure_dist.analysis.wording import cap_lines
+
 if TYPE_CHECKING:
     from sure_dist.store.status import Status
 
@@ -57,11 +59,6 @@ def status_lines(now: "Status") -> list[str]:
     if len(now.damaged) > _LISTED:
         lines.append(f"  and {len(now.damaged) - _LISTED:,} more")
     return lines + cap_lines(now.imprecise_cells)
-
-
-def cap_lines(capped: int) -> list[str]:
-    line = f"{capped:,} cell{'s' * (capped > 1)} reached the cap on replications before the precision."
-    return [line] if capped else []
 
 
 def failure_lines(failures: Mapping[str, int]) -> list[str]:

@@ -62,7 +62,8 @@ def submit(
         click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")
         return
 
-    from sure_dist.cli.status import cap_lines, failure_lines
+    from sure_dist.analysis.wording import cap_lines
+    from sure_dist.cli.status import failure_lines
 
     _show_results(goal)
     done, failed, total, failures = goal.journal.tally(goal.request.wanted, goal.cells)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sure_dist.inputs.files import Files
+from sure_dist.inputs.plugins import is_python_file
 from sure_dist.store.requests import Request
 
 
@@ -27,7 +28,7 @@ class Work:
 
     @property
     def has_user_code(self) -> bool:
-        return any(name.lower().endswith(".py") for name in self.files.contents)
+        return any(map(is_python_file, self.files.contents))
 
 
 class Span(NamedTuple):

@@ -13,7 +13,7 @@ from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.stored import files_of, stored_order
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files, read_file
-from sure_dist.inputs.plugins import raising
+from sure_dist.inputs.plugins import is_python_file, raising
 from sure_dist.store.journal import Journal
 
 
@@ -65,7 +65,7 @@ def _users_files(journal: Journal, hashes: dict[str, str], job_folder: Path | No
     recorded = Path(location.root if location.local else ".", journal.grid.latest.folder)
     folders = [job_folder] if job_folder else [recorded.resolve(), Path.cwd()]
     found = {name: _find(name, sha, folders, Path(location.root).resolve()) for name, sha in hashes.items()}
-    folder = next((folder for name, (folder, _) in found.items() if name.endswith(".py")), folders[0])
+    folder = next((folder for name, (folder, _) in found.items() if is_python_file(name)), folders[0])
     return Files(folder, {name: content for name, (_, content) in found.items()}, sealed=True)
 
 

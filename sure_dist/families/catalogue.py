@@ -3,6 +3,7 @@
 from importlib import import_module
 
 from sure_dist.families.base import Family
+from sure_dist.inputs.plugins import is_plugin
 
 FAMILIES = {
     "shrinkage": "shrinkage.Shrinkage",
@@ -21,5 +22,6 @@ FAMILIES = {
 
 
 def family_class(name: str) -> type[Family]:
-    module, attribute = FAMILIES[name].split(".")
+    """``name`` may also refer to a user's file."""
+    module, attribute = ("user.family.UserFamily" if is_plugin(name) else FAMILIES[name]).rsplit(".", 1)
     return getattr(import_module(f"sure_dist.families.{module}"), attribute)

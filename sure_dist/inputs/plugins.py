@@ -59,14 +59,14 @@ class Plugin:
 
 
 def is_plugin(name: str) -> bool:
-    return ":" in name or _is_python_file(name)
+    return ":" in name or is_python_file(name)
 
 
 def load_plugin(files: Files, reference: str) -> Plugin:
     """Run the file afresh, so that no two threads or jobs share its global variables."""
     file, _, name = reference.rpartition(":")
-    if not _is_python_file(file) or not name:
-        file = reference.rstrip(":") if _is_python_file(reference.rstrip(":")) else "file.py"
+    if not is_python_file(file) or not name:
+        file = reference.rstrip(":") if is_python_file(reference.rstrip(":")) else "file.py"
         raise InputError(f"{reference!r} must name a Python file and something in it, as in {file}:Name.")
     source, path = files.read(file), files.path(file)
     module = ModuleType(MODULE_PREFIX + hashlib.sha256(source).hexdigest()[:16])
@@ -126,7 +126,7 @@ def imported_modules(tree: ast.Module) -> set[str]:
     return {name.partition(".")[0] for name in found}
 
 
-def _is_python_file(name: str) -> bool:
+def is_python_file(name: str) -> bool:
     return name.lower().endswith(".py")
 
 

@@ -47,10 +47,10 @@ def kernel(function: Function) -> Function:
 
     def compile_in_turn(signature: Any) -> Any:
         """Let one process compile while the others wait for its result. numba's own lock is always taken first."""
+        lock = FileLock(folder / f"{function.__name__}.lock")  # One made earlier would be refused after a fork.
         with paused(), numba.core.compiler_lock.global_compiler_lock, lock:
             return compile_now(signature)
 
-    lock = FileLock(folder / f"{function.__name__}.lock")
     dispatcher.compile = compile_in_turn
     return dispatcher
 

@@ -4,7 +4,6 @@ from functools import cache, lru_cache, partial
 
 from sure_dist.families.base import Family
 from sure_dist.families.catalogue import family_class
-from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import is_plugin, load_plugin
 from sure_dist.numerics.arrays import Array
@@ -46,7 +45,7 @@ class ExcessOptimism(Study):
             "condition": cell["design"] == "orthogonal",
             "correlation": cell["design"] == "gaussian",
             "bootstrap_scale": cell["bootstrap"] == "perturbation",
-        } | {option: option in self._class(cell["family"]).options for option in _OPTIONS}
+        } | {option: option in family_class(cell["family"]).options for option in _OPTIONS}
         return {name for name, is_used in used.items() if not is_used}
 
     def cost(self, cell: Cell) -> float | None:
@@ -78,13 +77,11 @@ class ExcessOptimism(Study):
         return self._model_of(tuple(cell[name] for name in _DATA))
 
     def family(self, cell: Cell) -> Family:
-        model, kind = self.model(cell), self._class(cell["family"])
-        if kind is UserFamily:
-            return UserFamily(model.problem, self._plugin(cell["family"]), lambda: model.mean)
-        return kind(model.problem, **{name: cell[name] for name in kind.options if cell[name] is not None})
-
-    def _class(self, name: str) -> type[Family]:
-        return UserFamily if is_plugin(name) else family_class(name)
+        model, kind = self.model(cell), family_class(cell["family"])
+        options = {name: cell[name] for name in kind.options if cell[name] is not None}
+        if is_plugin(cell["family"]):
+            options |= {"plugin": self._plugin(cell["family"]), "typical": lambda: model.mean}
+        return kind(model.problem, **options)
 
     def _read_matrix(self, name: str) -> Array:
         from sure_dist.inputs.tables import read_matrix
