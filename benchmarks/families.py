@@ -29,6 +29,11 @@ def _case(n: int, draws: int, data: dict, p: int | None = None, **more: object) 
     return {"n": n, "bootstrap_draws": draws} | data | design | more
 
 
+def _random_models(p: int) -> list[list[int]]:
+    rng = np.random.default_rng(p)
+    return [sorted((1 + rng.choice(p, rng.integers(1, p), replace=False)).tolist()) for _ in range(10)]
+
+
 MEANS = [_case(3, 10, WEAK), _case(37, 10_000, DENSE), _case(1001, 100, HEAVY), _case(100_003, 10, MODERATE)]
 DESIGNS = [_case(11, 10, WEAK, 3), _case(101, 10_000, DENSE, 13), _case(1001, 100, HEAVY, 75)]
 MORE_MEANS = [_case(7, 30, UNEQUAL), _case(211, 50, UNEQUAL), _case(5, 0, WEAK), _case(2503, 0, LAPLACE)]
@@ -44,7 +49,8 @@ CASES = {
     "garrote": [*MEANS, *MORE_MEANS],
     "hard_threshold": [*MEANS, *MORE_MEANS, HUGE],
     "nested_subsets": [*DESIGNS, *MORE_DESIGNS, MORE_MEANS[1], MEANS[3]],
-    "subsets": [case | {"models": MODELS} for case in (*DESIGNS[:2], *MORE_DESIGNS[:2], MORE_MEANS[0])],
+    "subsets": [case | {"models": MODELS} for case in (*DESIGNS[:2], *MORE_DESIGNS[:2], MORE_MEANS[0])]
+    + [_case(1000, 10, WEAK, models=_random_models(1000)), _case(500, 100, WEAK, 400, models=_random_models(400))],
     "best_subset": [DESIGNS[0], _case(101, 1000, DENSE, 9), _case(301, 100, HEAVY, 13), *MORE_DESIGNS[:2]],
     "ridge": [*DESIGNS, *MORE_DESIGNS, _case(301, 100, WEAK, 201, design="orthogonal", condition=100, correlation=0)],
     "heteroskedastic_shrinkage": [case | {"sigma_ratio": 10} for case in (*MEANS, *MORE_MEANS)],

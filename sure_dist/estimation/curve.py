@@ -70,7 +70,7 @@ def _neighbors(family: NearestNeighbors, y: Array, fit: Fit) -> Curve:
 
 @_whitened.register
 def _nested(family: NestedSubsets, y: Array, fit: Fit) -> Curve:
-    ranks = _sizes(family.dimension, fit.df[0])
+    ranks = _sizes(family.full_rank, fit.df[0])
     collinear = family.design is not None and family.design.rank < family.design.p
     label = "rank of the model" if collinear else "size of the model"
     return Curve(ranks.astype(float), _at(family, y, ranks[:, None]), fit.df[0], label, discrete=True)
@@ -87,7 +87,7 @@ def _listed(family: Subsets, y: Array, fit: Fit) -> Curve:
 def _best_subset(family: BestSubset, y: Array, fit: Fit) -> Curve:
     """The best model of each size."""
     unrotated = y if family.rotation is None else y @ family.rotation.T
-    sizes, sure = _sizes(family.dimension, fit.tuning[0]), []
+    sizes, sure = _sizes(family.full_rank, fit.tuning[0]), []
     for size in sizes.tolist():
         other = BestSubset(family.problem, size=size)
         row = unrotated if other.rotation is None else unrotated @ other.rotation

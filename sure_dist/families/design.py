@@ -1,7 +1,7 @@
 """A design matrix and its one factorisation."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Design:
 
     @classmethod
     def of(cls, matrix: Array) -> "Design":
-        return cls(matrix.shape[0], matrix.shape[1], lambda: matrix)
+        return cls(matrix.shape[0], matrix.shape[1], partial(np.asarray, matrix))
 
     @cached_property
     def matrix(self) -> Array:

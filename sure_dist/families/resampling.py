@@ -10,7 +10,8 @@ from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import WIDTH, load, sqrt, store
-from sure_dist.numerics.rows import PANEL, add_products
+from sure_dist.numerics.products import multiply
+from sure_dist.numerics.rows import PANEL
 from sure_dist.numerics.streams import chi_square, next_word, open_stream
 from sure_dist.numerics.workspace import aligned_lines
 
@@ -104,8 +105,8 @@ def _pick(
 
 @kernel
 def _rotate(picks: Array, basis_rows: Array, out: Array) -> None:
-    dimension, n = basis_rows.shape
-    out.fill(0.0)
-    for low in range(0, n, PANEL):
-        for draw in range(out.shape[0] * out.shape[1]):
-            add_products(basis_rows, low, min(PANEL, n - low), picks, draw * n + low, out, draw * dimension)
+    for low in range(0, basis_rows.shape[1], PANEL):
+        for tile in range(len(out)):
+            for step in range(out.shape[1]):
+                sums = out[tile, step]
+                multiply(basis_rows[:, low:], picks[tile, step, low : low + PANEL], sums, sums, low > 0, None)

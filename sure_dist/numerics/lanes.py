@@ -322,3 +322,17 @@ def store_selected(typing: Any, array: Any, offset: Any, mask: Any, vector: Any)
         return count
 
     return types.int64(array, types.intp, MASK, _stored_in(array)), lower
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for ``array.ravel()[offset]`` in the second-level cache. That is only a hint, so any offset is safe."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        read, locality, data = map(INDEX, (0, 2, 1))
+        layout = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
+        function = cgutils.get_or_insert_function(builder.module, layout, "llvm.prefetch.p0")
+        builder.call(function, [address, read, locality, data])
+
+    return types.none(array, types.intp), lower

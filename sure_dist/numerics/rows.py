@@ -8,19 +8,18 @@ import numpy as np
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import (
-    PAIR,
     WIDTH,
     Lanes,
     fma,
     load,
     load_first,
-    load_pair,
     splat,
     store,
     store_first,
     total,
 )
-from sure_dist.numerics.workspace import aligned_lines, borrowing
+from sure_dist.numerics.products import multiply
+from sure_dist.numerics.workspace import aligned_rows
 
 PANEL = 128  # Rows of the right factor that stay in the first-level cache,
 _GROUP = 32  # beside the sums for so many rows of the left one.
@@ -70,7 +69,7 @@ def _row_product(rows: Array, matrix: Array) -> Array:
     count, (inner, size) = len(rows), matrix.shape
     if rows.shape[1] != inner:
         raise ValueError("row_product needs as many columns on the left as rows on the right")
-    out, panel, sums = np.zeros((count, size)), aligned_lines(PANEL), aligned_lines(_GROUP)
+    out, panel, sums = np.zeros((count, size)), aligned_rows(PANEL), aligned_rows(_GROUP)
     height = _STREAMS if size > _WIDE and count <= 4 else PANEL
     # The terms of each sum are added in order, so neither the height nor the way taken changes a bit.
     for low in range(0, inner, height):
@@ -88,30 +87,9 @@ def _row_product(rows: Array, matrix: Array) -> Array:
                 store(panel, k * WIDTH, _piece(matrix, (low + k) * size + at))
             for top in range(0, count, _GROUP):
                 group = min(_GROUP, count - top)
-                for row in range(group):
-                    store(sums, row * WIDTH, load_first(out, (top + row) * size + at, left) if low else splat(0.0))
-                add_products(rows[top : top + group], low, depth, panel, 0, sums, 0)
+                for row in range(group if low else 0):
+                    store(sums, row * WIDTH, load_first(out, (top + row) * size + at, left))
+                multiply(rows[top:, low:], panel[:depth], sums[:group], sums, low > 0, None)
                 for row in range(group):
                     store_first(out, (top + row) * size + at, left, load(sums, row * WIDTH))
     return out
-
-
-@borrowing
-def add_products(factors: Array, low: int, depth: int, lines: Array, start: int, sums: Array, first: int) -> None:
-    """Add ``factors[j, low + k]`` times line ``start + k`` to line ``first + j`` of ``sums``, for k < ``depth``."""
-    count = len(factors)
-    for j0 in range(0, count, 4):
-        # Four sums of two registers keep the processor busy. Past the end, the last is repeated.
-        j1, j2, j3 = min(j0 + 1, count - 1), min(j0 + 2, count - 1), min(j0 + 3, count - 1)
-        for part in range(0, WIDTH, PAIR):
-            at = first * WIDTH + part
-            s0, s1 = load_pair(sums, at + j0 * WIDTH), load_pair(sums, at + j1 * WIDTH)
-            s2, s3 = load_pair(sums, at + j2 * WIDTH), load_pair(sums, at + j3 * WIDTH)
-            for k in range(depth):
-                line, column = load_pair(lines, (start + k) * WIDTH + part), np.uint64(low + k)
-                s0, s1 = fma(factors[j0, column], line, s0), fma(factors[j1, column], line, s1)
-                s2, s3 = fma(factors[j2, column], line, s2), fma(factors[j3, column], line, s3)
-            store(sums, at + j0 * WIDTH, s0)
-            store(sums, at + j1 * WIDTH, s1)
-            store(sums, at + j2 * WIDTH, s2)
-            store(sums, at + j3 * WIDTH, s3)

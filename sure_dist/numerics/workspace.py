@@ -21,6 +21,12 @@ def aligned_lines(count: int) -> Array:
     return room[(-np.int64(room.ctypes.data) & 63) >> 3 :]
 
 
+@inline
+def aligned_rows(count: int) -> Array:
+    """The same as ``count`` × ``WIDTH``."""
+    return aligned_lines(count)[: count * WIDTH].reshape(count, WIDTH)
+
+
 def aligned_array(*shape: int) -> Array:
     """The same in any shape, from Python."""
     size = math.prod(shape)

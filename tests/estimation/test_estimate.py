@@ -1,6 +1,7 @@
 """``estimate`` against plain least squares, enumeration and a bootstrap written out in full."""
 
 import itertools
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -241,3 +242,9 @@ def test_a_users_family_gets_the_predictors(tmp_path):
     assert (own.tuning, own.sure_min) == pytest.approx((built_in.tuning, built_in.sure_min), rel=1e-5)
     assert own.curve().sure.min() == pytest.approx(own.sure_min)
     assert own.method == "bootstrap"
+
+
+def test_an_estimate_with_predictors_can_be_pickled():
+    rng = np.random.default_rng(0)
+    found = estimate(rng.normal(size=30), family="ridge", x=rng.normal(size=(30, 4)), sigma=1.0, draws=10)
+    assert str(pickle.loads(pickle.dumps(found))) == str(found)

@@ -10,7 +10,6 @@ import numpy as np
 
 from sure_dist.families.glm.algebra import factorise, get, inverse_form, put, triangle, vectors
 from sure_dist.families.glm.design import PANEL, Design, accumulate, combine, in_panel
-from sure_dist.families.glm.products import ROWS_AT_ONCE
 from sure_dist.families.glm.responses import CLIP, clip, evaluate
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.elementary import exp, log
@@ -34,7 +33,7 @@ class Room(NamedTuple):
 
     @classmethod
     def empty(cls, n: int, size: int) -> "Room":
-        return cls(*vectors(2, n + ROWS_AT_ONCE), *vectors(1, PANEL), *vectors(3, triangle(size) + ROWS_AT_ONCE))
+        return cls(*vectors(2, n), *vectors(1, PANEL), *vectors(3, triangle(size)))
 
 
 @borrowing

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from sure_dist.families.glm.algebra import copy_where, factorise, get, put, solve, triangle, vectors
 from sure_dist.families.glm.design import PANEL, Design, accumulate, combine, in_panel
-from sure_dist.families.glm.products import ROWS_AT_ONCE
 from sure_dist.families.glm.responses import CLIP, clip, evaluate
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.elementary import log
@@ -46,7 +45,7 @@ class Work(NamedTuple):
 
     @classmethod
     def empty(cls, size: int) -> "Work":
-        return cls(*vectors(3, PANEL), *vectors(5, size + ROWS_AT_ONCE), *vectors(2, triangle(size) + ROWS_AT_ONCE))
+        return cls(*vectors(3, PANEL), *vectors(5, size), *vectors(2, triangle(size)))
 
 
 class Progress(NamedTuple):

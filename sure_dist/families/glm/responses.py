@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from sure_dist.families.glm.algebra import get, put
-from sure_dist.families.glm.products import prefetch
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.elementary import log
 from sure_dist.numerics.jit import inline, kernel
@@ -19,6 +18,7 @@ from sure_dist.numerics.lanes import (
     load,
     maximum,
     minimum,
+    prefetch,
     reinterpret,
     select,
     splat,

@@ -13,8 +13,8 @@ from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, lane, load, load_first, splat, store, total
-from sure_dist.numerics.rows import add_products
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.products import multiply
+from sure_dist.numerics.workspace import aligned_rows
 
 _BAND = 1.5  # The width of a band in log e.
 _CROWD = 2 * WIDTH  # A band with no more eigenvalues than this keeps them.
@@ -123,7 +123,7 @@ def _pool_tiles(
     centres: Array, noise: Array, order: Integers, bounds: Integers, sizes: Integers, table: Array, out: Array
 ) -> None:
     tiles, steps, dimension, _ = noise.shape
-    squares, alone = aligned_lines(dimension), bounds[0]
+    squares, alone = aligned_rows(dimension), bounds[0]
     for tile in range(tiles):
         for step in range(steps):
             first = (tile * steps + step) * out.shape[1]
@@ -133,10 +133,9 @@ def _pool_tiles(
             for i in range(alone, dimension):
                 y, _ = drawn(centres, noise, tile, step, order[i])
                 store(squares, i * WIDTH, y * y)
-            for node in range(alone, out.shape[1]):
-                store(out, (first + node) * WIDTH, splat(0.0))
             node = alone
             for band in range(len(sizes)):
                 low, high = bounds[band], bounds[band + 1]
-                add_products(table[node : node + sizes[band]], low, high - low, squares, low, out, first + node)
+                sums = out[tile * steps + step, node : node + sizes[band]]
+                multiply(table[node:, low:], squares[low:high], sums, sums, False, None)
                 node += sizes[band]

@@ -40,19 +40,20 @@ from sure_dist.numerics.lanes import (
     sqrt,
     store,
 )
-from sure_dist.numerics.workspace import aligned_lines, borrowing
+from sure_dist.numerics.products import multiply
+from sure_dist.numerics.workspace import aligned_lines, aligned_rows, borrowing
 
 _FINEST, _COARSEST = 0.2, 1.0  # Steps of the grid in log s. They set the speed, and not the answer.
 _NEAR = 1e-5  # From this near a root in log s, one step of Newton's method ends the approach.
 _FAR = 1e12  # Past this multiple of the largest eigenvalue, s counts as infinite.
 _ROUNDING = 1e-9  # A generous bound on the relative error of a computed SURE.
 _TOGETHER = 8 * WIDTH  # Rows that take their steps in turn, since each step waits long on its divisions.
-_AT_ONCE = 4  # Grid points that share one pass over the nodes.
+_AT_ONCE = 4  # The grid has a multiple of this many rows, which ``multiply`` takes together.
 _HALVINGS = 6  # Of a cell, towards the point where the penalty sags most. The slack is a bound after any number.
 
 
 class Grid(NamedTuple):
-    """Values of s that end with ∞, and for each: w² at every node, 2 Σ u, and the slack of the cell that it ends.
+    """Values of s that end with ∞, and for each: w² at every node, 2 Σ u in each lane, and the slack of its cell.
 
     ``shares`` and ``penalties`` have one more row. Its sum is the reciprocal of a bound on roots in the first cell.
     """
@@ -130,7 +131,7 @@ def _make_grid(nodes: Array, counts: Array, least: float, greatest: float) -> Gr
     shrunk = least / (least + points[0])
     first_cell = 1 / (nodes**2 * shrunk**2 * (counts / nodes).sum())
     shares = np.vstack([(points[:, None] / (nodes + points[:, None])) ** 2, np.ones(len(nodes)), first_cell])
-    return Grid(np.r_[points, np.inf], shares, np.r_[penalties, 0, 0], slacks)
+    return Grid(np.r_[points, np.inf], shares, np.r_[penalties, 0, 0][:, None].repeat(WIDTH, axis=1), slacks)
 
 
 def _penalty(nodes: Array, counts: Array, s: Array) -> tuple[Array, Array]:
@@ -158,26 +159,6 @@ def _sags(nodes: Array, counts: Array, points: Array) -> Array:
 def _like(part: Lanes, value: float) -> Lanes:
     """``value`` in as many lanes as ``part`` has."""
     return select(True, value, part)
-
-
-@borrowing
-def _on_grid(weights: Array, start: int, grid: Grid, values: Array) -> None:
-    """Fill ``values`` with the grid's sums, for the block of rows whose ``weights`` begin at ``start``."""
-    shares, penalties = grid.shares, grid.penalties
-    for at in range(0, len(penalties), _AT_ONCE):
-        i, j, k, m = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
-        for lane in range(0, WIDTH, PAIR):
-            weight = load_pair(weights, start + lane)
-            a, b = _like(weight, penalties[i]), _like(weight, penalties[j])
-            c, d = _like(weight, penalties[k]), _like(weight, penalties[m])
-            for node in range(shares.shape[1]):
-                weight = load_pair(weights, start + node * WIDTH + lane)
-                a, b = fma(weight, shares[i, node], a), fma(weight, shares[j, node], b)
-                c, d = fma(weight, shares[k, node], c), fma(weight, shares[m, node], d)
-            store(values, at * WIDTH + lane, a)
-            store(values, (at + 1) * WIDTH + lane, b)
-            store(values, (at + 2) * WIDTH + lane, c)
-            store(values, (at + 3) * WIDTH + lane, d)
 
 
 @borrowing
@@ -296,7 +277,7 @@ def _minimise(
     grid = Grid(points, shares, penalties, slacks)  # numba is slow to take a named tuple from Python.
     variance = math.tanh(math.log(greatest / least) / 4) ** 2 / 4  # The most that u can have, at any s.
     upward, downward = 9 * variance + 2 / 4, 4 * variance + 3 / 4  # Bounds on h″ and on -h″.
-    values, room = aligned_lines(len(penalties)), aligned_lines(10 * _TOGETHER // WIDTH)
+    values, room = aligned_rows(len(penalties)), aligned_lines(10 * _TOGETHER // WIDTH)
     room[:] = 1.0  # A pair may reach into a register that is not in use.
     line = room[: 10 * _TOGETHER].reshape(10, _TOGETHER)
     walk = Walk(np.empty(_TOGETHER // PART, np.int64), line[0], line[1], line[2], line[3], line[4], line[5])
@@ -305,7 +286,7 @@ def _minimise(
         rows, count = min(_TOGETHER, len(out) - first), 0
         for row in range(0, rows, PART):
             if row % WIDTH == 0:
-                _on_grid(weights, (first + row) * len(nodes), grid, values)
+                multiply(shares, weights[(first + row) // WIDTH], values, penalties, True, None)
             _set_out(grid, values, row, greatest, walk, best)
             walk.rows[count], count = row, count + 1
 

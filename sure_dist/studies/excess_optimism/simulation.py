@@ -10,6 +10,7 @@ from sure_dist.families.monte_carlo import Trial, rows_at_once, trial
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.lanes import WIDTH
 from sure_dist.studies.base import Block
 from sure_dist.studies.excess_optimism.data import Source
 from sure_dist.studies.excess_optimism.model import Model
@@ -33,6 +34,7 @@ class Replications:
         in_span = model.noise.gaussian and not (self.cell["bootstrap"] == "residual" and self.cell["bootstrap_draws"])
         step = rows_at_once(self.family, self.family.dimension if in_span else model.n)
         step = max(1, min(step, _MOST_FLAGS // model.p))
+        step -= step % WIDTH if step > WIDTH else 0  # Whole tiles leave no lane idle.
         for at in range(start, stop, step):
             for name, column in self.record(np.arange(at, min(at + step, stop))).items():
                 if at == start:
