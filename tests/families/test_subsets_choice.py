@@ -281,6 +281,17 @@ def test_hard_thresholding_needs_no_matrix_and_keeps_strictly_above():
     np.testing.assert_array_equal(fit.df, (np.abs(y) > 2).sum(axis=1))
 
 
+@pytest.mark.parametrize("signal", [10, 2000, 1e6])
+@pytest.mark.parametrize("n", [1, 5, 20])
+def test_the_first_model_of_a_span_is_chosen_however_loud_the_signal(n, signal):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((n + 3, n)) @ rng.standard_normal((n, 40))
+    models = [[], *(rng.permutation(40)[: n + 2] + 1 for _ in range(200))]
+    family = build(Subsets, x, models=models)
+    y = signal * np.linalg.svd(x)[0][:, :n].sum(axis=1) + rng.standard_normal((100, n + 3))
+    np.testing.assert_array_equal(family.tune(rotate(family, y)).tuning, 2)
+
+
 def test_ties_at_a_size_go_to_the_first_columns():
     y = np.array([[1.0, -1, 3, 1, 0], [0, 0, 0, 0, 0]])
     family = BestSubset(Problem(5), size=3)

@@ -10,9 +10,12 @@ from sure_dist.families.subsets.lists.tree import grow, node_directions, project
 from sure_dist.families.subsets.spans import dual_columns, ordered_rotation
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
+from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import PART, WIDTH, fma, load_part, store
+from sure_dist.numerics.sampling import GAUSSIAN
 
 _HAT_VALUES = 2**17  # Up to this many, the hat matrices of a short list are kept.
+_SPAN_DECIMALS = 10  # Projections that agree this far come from one span.
 
 
 class CorrelatedList(ListSearch):
@@ -35,6 +38,9 @@ class CorrelatedList(ListSearch):
         self._directions, ranks = node_directions(self.tree, unit, duals)
         self.ranks = ranks[self.tree.leaves]
         self.penalties = self.ranks if pay_by_rank else self.lengths.astype(float)
+        if duals is None and ((firsts := self._first_equals()) != np.arange(self.count)).any():
+            self.tree = grow([renumbered[first] for first in firsts], len(used), may_drop=False)
+            self._directions = node_directions(self.tree, unit, duals)[0]
         self.plan = correlated_plan(self.tree, self.penalties, unit, self._directions)
 
     def reduce(self, y: Array) -> Array:
@@ -54,6 +60,17 @@ class CorrelatedList(ListSearch):
         lacks = np.ones((self.count, len(used)), dtype=bool)
         lacks[np.arange(self.count).repeat(self.lengths), places] = False
         return used[np.lexsort(lacks[np.argsort(-self.lengths, kind="stable")][::-1])]
+
+    def _first_equals(self) -> Integers:
+        """For each model, the first with its span and penalty. It stands in, or rounding would choose between them.
+
+        Two spans are the same if they give a random vector the same projection.
+        """
+        probe = GAUSSIAN.draw(stream_key("spans"), np.arange(1), self.size)
+        fitted = self._project(np.tile(probe, (self.count, 1, 1)), np.arange(self.count))[:, 0]
+        marks = np.column_stack([self.penalties, self.ranks, fitted.round(_SPAN_DECIMALS)])
+        _, firsts, groups = np.unique(marks, axis=0, return_index=True, return_inverse=True)
+        return firsts[groups.ravel()]
 
     def _project(self, y: Array, choice: Integers) -> Array:
         return project_on_paths(self.tree.parents, self.tree.adding, self._directions, y, self.tree.leaves[choice])
