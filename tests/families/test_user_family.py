@@ -184,3 +184,14 @@ def test_a_smooth_family_is_called_only_a_few_times_for_each_data_set(monkeypatc
     monkeypatch.setattr(tuner.code.instance, "estimate", lambda y, s: rows.append(len(y)) or estimate(y, s))
     tuner.tune(y)
     assert len(y) < sum(rows) <= most * len(y)
+
+
+@pytest.mark.parametrize("predicted", [True, False])
+def test_a_rare_dip_next_to_an_end_is_found(predicted):
+    tuner, mean = typical("SmoothHard", {"n": 30, "signal": "constant", "amplitude": 3})
+    if not predicted:
+        tuner.sketch = None
+    y, rule = mean + np.random.default_rng(0).standard_normal((3000, len(mean))), tuner.code.instance
+    on_grid = [((y - rule.estimate(y, s)) ** 2).sum(axis=1) + 2 * rule.df(y, s) for s in np.geomspace(1e-6, 100, 200)]
+    fit = tuner.tune(y)
+    assert (((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df - np.min(on_grid, axis=0)).max() < 0.005

@@ -107,6 +107,19 @@ class Nested:
         return s
 
 
+class SmoothHard:
+    """Drops values below about √s. Its df rises and falls with s, so one small value can make a dip near s = 0."""
+
+    s_range = (0, np.inf)
+    smooth = True
+
+    def estimate(self, y, s):
+        return y * (1 - np.exp(-y * y / s))
+
+    def df(self, y, s):
+        return (1 - np.exp(-y * y / s) * (1 - 2 * y * y / s)).sum(axis=-1)
+
+
 class Tanh:
     """Smooth and not linear: values below about s are shrunk most."""
 

@@ -12,6 +12,9 @@ from sure_dist.families.user.search import Plan, midpoints
 from sure_dist.numerics.arrays import Array, Integers
 
 _STEP = 0.5  # How far the family moves between two knots, in the measure of `_Walk.length`.
+# The same next to an end, if the fit or df both rises and falls. There a rare small y can make a dip of its own, which
+# hardly shows in the mean movement.
+_END_STEP = _STEP / 50
 _MAX_KNOTS = 500
 _MAX_POINTS = 4000
 _MAX_GAP = 0.5  # Between the positions of two knots: one weak component can make a minimum of its own.
@@ -32,8 +35,11 @@ class _Point(NamedTuple):
 def survey(domain: Range, y: Array) -> Plan:
     """The plan for data like the rows of ``y``."""
     positions, lengths, train, df = _Walk(domain, y).trace()
-    knots = _knots(positions, lengths)
-    return Plan(knots, monotone=_monotone(train) and _monotone(df), jump=_find_jump(domain, y[:4], knots))
+    knots, monotone = _knots(positions, lengths), _monotone(train) and _monotone(df)
+    jump = _find_jump(domain, y[:4], knots)
+    if jump is None and not monotone:
+        knots = _knots(positions, lengths, _END_STEP)
+    return Plan(knots, monotone, jump)
 
 
 class _Walk:
@@ -80,11 +86,16 @@ class _Walk:
         return float(np.nansum(moved) / max(1, np.isfinite(moved).sum()))
 
 
-def _knots(positions: Array, lengths: Array) -> Array:
-    """Positions `_STEP` apart along the way, with wide gaps filled in, between −∞ and ∞."""
+def _knots(positions: Array, lengths: Array, margin: float | None = None) -> Array:
+    """Positions `_STEP` apart along the way, with wide gaps filled in, between −∞ and ∞.
+
+    With a ``margin``, they go on to within that much of the way from each end.
+    """
     way = np.cumsum(lengths)
     count = int(np.clip(way[-1] / _STEP, 8, _MAX_KNOTS))
     chosen = np.searchsorted(way, np.linspace(0, way[-1], count + 1)[1:-1])
+    if margin:
+        chosen = np.append(chosen, np.searchsorted(way, [margin, way[-1] - margin]) - [1, 0])
     inner = positions[np.unique(np.clip(chosen, 1, len(positions) - 2))]
     filled = [np.linspace(a, b, math.ceil((b - a) / _MAX_GAP) + 1)[1:] for a, b in pairwise(inner)]
     return np.concatenate([[-math.inf], inner[:1], *filled, [math.inf]])
