@@ -96,6 +96,7 @@ def test_every_form_gives_the_same_table(text):
         "y,0,1\n" + BODY,
         with_row_names(",0,1,2", "012"),
         with_row_names(",2019,2020,2021", "abc"),
+        '"1990","2000","2010"\n' + BODY,
         EUROPEAN.partition("\n")[2],
         BODY.replace("\n", ",\n"),
     ],
@@ -181,11 +182,14 @@ def test_what_is_wrong_or_ambiguous_is_named(text, message):
         ("0,1", "0.5,1.0\n2.5,3.0\n"),
         ("0,1,2", "1,0,0\n0,0,1\n"),
         ("0,1,2", "1,0.5,3\n2,1,4.5\n"),
+        ("1,2,3", "0.5,1.5,2.0\n"),
         ("2019,2020,2021", "0.5,1.5,2.0\n"),
+        ("1990,2000,2010", "12,40,7\n3,0,55\n"),
+        ("2020,2019", "0.5,1.5\n"),
     ],
 )
 def test_a_first_row_that_could_number_the_columns_is_refused_and_both_cures_work(first, below):
-    with pytest.raises(InputError, match="could be data, or a header that numbers the columns"):
+    with pytest.raises(InputError, match="could be data, or a header of"):
         matrix(f"{first}\n{below}")
     names = ",".join(f"x{cell}" for cell in first.split(","))
     expected = np.loadtxt(io.StringIO(f"{first}\n{below}"), delimiter=",", ndmin=2).tolist()
@@ -250,6 +254,18 @@ def test_text_columns_and_numeric_names_survive():
     assert [column.name for column in table.columns] == ["weight, kg", "2019", "2020", "group"]
     assert table.column("GROUP", "predictor").words == {0: "a, b", 1: "None"}
     assert table.columns[1].missing.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("text", ['"1951","1956"\n45,60\n21,29\n', '"1951" "1956"\n"Asia" 45 60\n"Europe" 21 29\n'])
+def test_numerals_that_r_quotes_are_names(text, named):
+    table = read_table("x.csv", text.encode(), named=named)
+    assert {column.name: column.values.tolist() for column in table.columns} == {"1951": [45, 21], "1956": [60, 29]}
+
+
+@pytest.mark.parametrize("text", ["1990,2000\n1991,2004\n", '"1990","2000"\n"1991","2004"\n'])
+def test_years_above_years_are_data(text):
+    assert matrix(text) == [[1990, 2000], [1991, 2004]]
 
 
 def test_a_required_header_is_not_made_of_data():

@@ -14,6 +14,7 @@ HEAD = 200
 
 _SAMPLE = 20  # So many cells tell whether a column holds numbers.
 _NO_NAME = re.compile(r"|Unnamed: \d+|\.\.\.\d+")  # The last two are what pandas and readr call an unnamed column.
+_YEAR = re.compile(r"(18|19|20)\d\d")
 _SPOILT_NUMBER = re.compile(
     r"""^[-+(]?\d | \d\.\d | \s-?\d+\.  # 1x, l2.5, about 3.
     | ^[\W\d_]+$                        # no letter: ?, $5
@@ -131,6 +132,10 @@ def _is_header_of_numbers(source: str, rows: Sequence[Row], named: bool, spelt: 
         return True
     if any(not is_number(cell) and not is_missing(cell) for cell in cells):
         return named or from_pandas
+    if rows[0].quoted and all(map(_is_numeral, cells)) and (not rows[1].quoted or len(cells) < len(below[0])):
+        return True  # R quotes names but not numbers, and write.table puts no name above the row names.
+    if _are_years(cells) and not any(map(_are_years, below)):
+        raise _data_or_header(source, rows[0], "years")
     if not (_is_numeral(cells[0]) and _counts_from(int(cells[0]), cells)):
         return False
 
@@ -144,11 +149,18 @@ def _is_header_of_numbers(source: str, rows: Sequence[Row], named: bool, spelt: 
         return True
     elif mixed and len(cells) <= 2:
         return False
-    raise InputError(
-        f"{source}, row {rows[0].number} ({', '.join(cells[:5])}) could be data, or a header that numbers the columns, "
-        "as pandas writes one. If it is data, add a row of column names above it. If it is a header, replace it by "
-        "names that start with a letter."
+    raise _data_or_header(source, rows[0], "column numbers, as pandas writes one")
+
+
+def _data_or_header(source: str, row: Row, kind: str) -> InputError:
+    return InputError(
+        f"{source}, row {row.number} ({', '.join(row.cells[:5])}) could be data, or a header of {kind}. If it is data, "
+        "add a row of column names above it. If it is a header, replace it by names that start with a letter."
     )
+
+
+def _are_years(cells: Sequence[str]) -> bool:
+    return len(cells) > 1 and all(map(_YEAR.fullmatch, cells))
 
 
 def _refuse_data_as_header(source: str, header: Row) -> None:
