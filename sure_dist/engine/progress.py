@@ -53,7 +53,12 @@ class Progress:
         text = f"{self.done:,} of {self.total:,} replications"
         if self.failed:
             text += f", {self.failed:,} failed"
-        text += f", {duration(seconds_left())} left" if self._measured else ", starting"
+        if self._measured:
+            text += f", {duration(seconds_left())} left"
+        elif time.monotonic() < self._began + _LINE_SECONDS:
+            text += ", starting"
+        else:
+            text += ", starting (a first run may have to compile)"
         if self._bar:
             self._bar.update(self._task, completed=self.done + self.failed, total=self.total, description=text)
         else:
