@@ -9,7 +9,6 @@ import sys
 import tomllib
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import sure_dist
@@ -46,11 +45,9 @@ def test_links_lead_somewhere_and_examples_parse(page):
 def test_examples_run(page, tmp_path, monkeypatch, client):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for folder in (".", "jobs"):
-        shutil.copytree(ROOT / "jobs", folder, dirs_exist_ok=True)
-    pd.read_csv(ROOT / "tests/estimation/diabetes.csv", skiprows=2).to_csv("diabetes.csv")  # Without its credit.
+    shutil.copy(ROOT / "tests/estimation/diabetes.csv", ".")
     if "results/paper.zarr" in page.read_text(encoding="utf-8"):
-        run(sure_dist.Job.load("paper.toml", {"replications": 50, "bootstrap_draws": 5}), None, client)
+        run(sure_dist.Job.load(ROOT / "jobs/paper.toml", {"replications": 50, "bootstrap_draws": 5}), None, client)
 
     names = {}
     for before, language, code in blocks(page):
