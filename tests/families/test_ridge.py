@@ -4,6 +4,9 @@ import pytest
 from scipy.optimize import brentq
 
 from sure_dist.errors import InputError, ParameterError
+from sure_dist.families.base import Problem
+from sure_dist.families.design import Design
+from sure_dist.families.ridge import Ridge
 from sure_dist.families.ridge.pooling import Pooling
 from sure_dist.families.ridge.search import Search, _sags
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -164,3 +167,13 @@ def test_equal_eigenvalues_give_plain_shrinkage(name):
     ours, plain = (simulate(300, family=f, n=41, signal="weak_sparsity", amplitude=1.5) for f in (name, "shrinkage"))
     for variable in plain:
         np.testing.assert_allclose(ours[variable], plain[variable], rtol=1e-7, atol=1e-7, err_msg=variable)
+
+
+def test_the_signs_of_the_rotation_do_not_depend_on_rounding():
+    """With p > n it is nearly the identity, and LAPACK's signs follow the last bits."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((33, 100))
+    x /= np.linalg.norm(x, axis=0)
+    nudged = x * (1 + 2e-16 * rng.standard_normal(x.shape))
+    first, second = (Ridge(Problem(33, design=Design.of(matrix))).rotation for matrix in (x, nudged))
+    np.testing.assert_allclose(first, second, atol=1e-9)

@@ -109,7 +109,9 @@ class Ridge(DiagonalShrinkage):
             # Jacobi's method with full pivoting is accurate whatever the units of the columns.
             values, _, left, scales, _, _ = dgejsv(design.coordinates.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
             values = values * (scales[0] / scales[1])
-        return np.ascontiguousarray(left), values
+        # LAPACK's signs can flip with the processor's rounding, and they decide what the bootstrap draws.
+        largest = np.take_along_axis(left, np.abs(left).argmax(axis=0)[None], axis=0)
+        return np.ascontiguousarray(left * np.sign(largest)), values
 
     @cached_property
     def rotation(self) -> Array | None:
