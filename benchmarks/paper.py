@@ -37,8 +37,9 @@ def rows() -> Iterator[Row]:
         yield Row("paper.toml, finished and submitted again", submit(PAPER, out=finished), "s", 3, at_most=True)
         yield ratio("paper.toml, two workers", ours=wall, theirs=submit(PAPER, workers=1), target=1.9, peer="one")
 
-        ours, theirs = CORES * submit(PAPER, "signal=constant"), baseline.core_seconds(signals=["constant"])
-        yield ratio("paper.toml, constant signal", ours=ours, theirs=theirs, target=5)
+        ours = CORES * submit(PAPER, "signal=constant", "replications=1000")
+        theirs = baseline.core_seconds(signals=["constant"], replications=1000)
+        yield ratio("paper.toml, constant signal, 1000 replications", ours=ours, theirs=theirs, target=5)
         sizes, signals = (13, 211, 1777, 20011), ("weak_sparsity", "strong_sparsity")
         ours = CORES * submit(PAPER, f"n={list(sizes)}", f"signal={list(signals)}", "bootstrap_draws=777", "seed=7")
         yield ratio(
