@@ -7,6 +7,7 @@ import pytest
 
 from sure_dist.families.base import Problem
 from sure_dist.families.user.family import UserFamily
+from sure_dist.families.user.survey import survey
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import load_plugin
 from sure_dist.numerics.sampling import Noise
@@ -195,3 +196,22 @@ def test_a_rare_dip_next_to_an_end_is_found(predicted):
     on_grid = [((y - rule.estimate(y, s)) ** 2).sum(axis=1) + 2 * rule.df(y, s) for s in np.geomspace(1e-6, 100, 200)]
     fit = tuner.tune(y)
     assert (((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df - np.min(on_grid, axis=0)).max() < 0.005
+
+
+@pytest.mark.parametrize(("n", "signal"), [(5, "zero"), (30, "weak_sparsity"), (300, "strong_sparsity")])
+def test_minima_between_kinks_are_found(n, signal):
+    """Between two kinks SURE is a parabola in s, so its least value is known exactly."""
+    tuner, mean = typical("Pinsker", {"n": n, "signal": signal})
+    y, index = mean + np.random.default_rng(0).standard_normal((500, n)), np.arange(1, n + 1)
+    bend, slope = np.cumsum((index * y) ** 2, axis=1), np.cumsum(index)
+    s = np.clip(slope / bend, np.append(1 / index[1:], 0), 1 / index)
+    dropped = (y**2).sum(axis=1, keepdims=True) - np.cumsum(y**2, axis=1)
+    least = (bend * s**2 + dropped + 2 * (index - s * slope)).min(axis=1)
+    fit = tuner.tune(y)
+    np.testing.assert_allclose(((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df, least, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["Shrinkage", "Tanh", "SmoothHard"])
+def test_a_smooth_family_that_does_not_say_so_shows_no_kink(name):
+    y, domain, *_ = typical(name, {"n": 200, "signal": "weak_sparsity"})[0].pilot
+    assert not survey(domain, y, smooth=False).rough

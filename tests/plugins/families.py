@@ -120,6 +120,21 @@ class SmoothHard:
         return (1 - np.exp(-y * y / s) * (1 - 2 * y * y / s)).sum(axis=-1)
 
 
+class Pinsker:
+    """Weights (1 - s·i)₊. SURE has a kink wherever one reaches 0, and often a minimum between two kinks."""
+
+    s_range = (0, 1)
+
+    def __init__(self, n):
+        self.index = np.arange(1, n + 1)
+
+    def estimate(self, y, s):
+        return y * np.maximum(1 - s * self.index, 0)
+
+    def df(self, y, s):
+        return np.maximum(1 - s * self.index, 0).sum(axis=-1)
+
+
 class Tanh:
     """Smooth and not linear: values below about s are shrunk most."""
 

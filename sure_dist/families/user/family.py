@@ -93,7 +93,7 @@ class UserFamily(Family):
         rules = contract.rules_of(domain, np.zeros(1))  # A survey of noise would take long, and mean nothing.
         contract.repeatable(self.code.name, y / self.code.scale, rules, rules)
         domain = domain.with_limits(y)
-        plan = survey(domain, y)._replace(smooth=self.code.flag("smooth"))
+        plan = survey(domain, y, self.code.flag("smooth"))
         inner = np.unique(np.linspace(1, len(plan.knots) - 2, _PILOT_POSITIONS).astype(int))
         return Pilot(y, domain, plan.knots[inner], plan)
 

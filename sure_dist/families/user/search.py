@@ -18,19 +18,21 @@ Criterion: TypeAlias = Callable[[Integers, Array], Array]
 """The two parts (2 × rows) for the given rows, each at its own position."""
 
 _SLACK = 1e-8  # In units of σ²: an interval is dropped once it cannot hold a value lower by this much.
+_NEAR = 0.02  # Several times as far as branch and bound stays from a smooth minimum.
 _FURTHEST = 650.0  # exp overflows soon after.
 
 
 class Plan(NamedTuple):
-    """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a continuous criterion.
+    """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a smooth criterion.
 
-    ``jump`` is a position at which the criterion was seen to jump, if there is any. ``smooth`` says that it has no
-    kinks either.
+    ``jump`` is a position at which the criterion was seen to jump, if there is any. It is ``rough`` if it has a jump
+    or a kink, either of which can make a minimum between knots. ``smooth`` is the user's word that it has neither.
     """
 
     knots: Array
     monotone: bool
     jump: float | None = None
+    rough: bool = False
     smooth: bool = False
 
 
@@ -44,13 +46,15 @@ def midpoints(low: Array, high: Array) -> Array:
 
 def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
     """The position of the least value for each of ``count`` rows of length ``n``; the lowest one, in a tie."""
-    if plan.jump is not None and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
+    if plan.rough and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
         plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
     table = parts[:, 0] + parts[:, 1]
     best = Best(table.min(axis=0), knots[table.argmin(axis=0)])
-    if plan.jump is not None:
+    if plan.rough:
         _branch_and_bound(criterion, knots, parts, best, plan.monotone, n)
+        if plan.jump is None:
+            _polish(criterion, best)
         return best.position
 
     # Each knot that is lower than its neighbours gives a bracket.
@@ -88,6 +92,15 @@ class Best(NamedTuple):
         self.position[self.value < before] = math.inf
         least = values == self.value[rows]
         np.minimum.at(self.position, rows[least], positions[least])
+
+
+def _polish(criterion: Criterion, best: Best) -> None:
+    """Between two kinks a minimum is smooth, so branch and bound comes only near it."""
+    rows = np.flatnonzero(np.isfinite(best.position))
+    if len(rows):
+        starts = best.position[rows] + _NEAR * np.arange(-1, 2)[:, None]
+        values = np.array([criterion(rows, positions).sum(axis=0) for positions in starts])
+        best.refine(criterion, rows, Brackets(starts[1], starts[::2], starts, values), smooth=False)
 
 
 def _bound(low: Array, high: Array) -> Array:

@@ -1,6 +1,8 @@
 """Look once, on typical data, at how a family moves over its range, to plan the search for every data set."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,7 +20,11 @@ _END_STEP = _STEP / 50
 _MAX_KNOTS = 500
 _MAX_POINTS = 4000
 _MAX_GAP = 0.5  # Between the positions of two knots: one weak component can make a minimum of its own.
-_JUMP = 1e-4  # A smaller change in `_find_jump`'s measure of df and fit is not followed up.
+_JUMP, _JUMP_WIDTH = 1e-4, 1e-12  # The least change in `_levels` that counts as a jump, and within what distance.
+_KINK, _KINK_WIDTH = 2e-3, 2e-5  # The same for `_slopes`,
+_NUDGE = 1e-6  # which are taken over this distance on each side.
+_HALVINGS = 60
+_FEW_ROWS = 4
 # The positions, on each side of 0, between which the walk then fills in.
 _START = np.array([*np.arange(0.25, 4.1, 0.25), 6, 8, 12, 16, math.inf])
 
@@ -32,14 +38,18 @@ class _Point(NamedTuple):
     df_room: Array
 
 
-def survey(domain: Range, y: Array) -> Plan:
-    """The plan for data like the rows of ``y``."""
+def survey(domain: Range, y: Array, smooth: bool) -> Plan:
+    """The plan for data like the rows of ``y``. A family that says it is ``smooth`` is not searched for kinks."""
     positions, lengths, train, df = _Walk(domain, y).trace()
     knots, monotone = _knots(positions, lengths), _monotone(train) and _monotone(df)
-    jump = _find_jump(domain, y[:4], knots)
+    count = min(len(y), _FEW_ROWS)
+    jump = _find_jump(partial(_levels, domain, y), count, knots, _JUMP, _JUMP_WIDTH)
+    rough = jump is not None
+    if not (rough or smooth):
+        rough = _find_jump(partial(_slopes, domain, y), count, knots, _KINK, _KINK_WIDTH) is not None
     if jump is None and not monotone:
         knots = _knots(positions, lengths, _END_STEP)
-    return Plan(knots, monotone, jump)
+    return Plan(knots, monotone, jump, rough, smooth)
 
 
 class _Walk:
@@ -107,28 +117,39 @@ def _monotone(table: Array) -> bool:
     return not ((steps > rounding).any(axis=0) & (steps < -rounding).any(axis=0)).any()
 
 
-def _find_jump(domain: Range, y: Array, knots: Array) -> float | None:
-    """Halve each interval towards its greater change in df or fit. Only a jump survives that."""
+def _levels(domain: Range, y: Array, rows: Integers, positions: Array) -> Array:
+    """df and the training error, compressed where they are so large that rounding would pass for a jump."""
+    out = np.empty((len(rows), 2))
+    for part in chunks(len(rows), y.shape[1]):
+        _, df, train = domain.code.tolerant(y[rows[part]], domain.argument(positions[part], len(rows[part])))
+        out[part] = np.column_stack([np.arcsinh(df / y.shape[1]) * y.shape[1], np.log1p(train)])
+    return out
 
-    def measure(rows: Integers, positions: Array) -> Array:
-        """df and the training error, compressed where they are so large that rounding would pass for a jump."""
-        out = np.empty((len(rows), 2))
-        for part in chunks(len(rows), y.shape[1]):
-            _, df, train = domain.code.tolerant(y[rows[part]], domain.argument(positions[part], len(rows[part])))
-            out[part] = np.column_stack([np.arcsinh(df / y.shape[1]) * y.shape[1], np.log1p(train)])
-        return out
 
-    rows = np.repeat(np.arange(len(y)), len(knots) - 1)
-    low, high = np.tile(knots[:-1], len(y)), np.tile(knots[1:], len(y))
+def _slopes(domain: Range, y: Array, rows: Integers, positions: Array) -> Array:
+    """Those of `_levels`, compressed so that steep ones count by their relative change. A kink is a jump in them."""
+    rise = _levels(domain, y, rows, positions + _NUDGE) - _levels(domain, y, rows, positions - _NUDGE)
+    return np.arcsinh(rise / (2 * _NUDGE))
+
+
+def _find_jump(
+    measure: Callable[[Integers, Array], Array], count: int, knots: Array, least: float, width: float
+) -> float | None:
+    """A position where the ``measure`` of one of ``count`` rows changes by ``least`` within ``width``, if one is seen.
+
+    Each interval is halved towards its greater change. Only a jump survives that.
+    """
+    rows = np.repeat(np.arange(count), len(knots) - 1)
+    low, high = np.tile(knots[:-1], count), np.tile(knots[1:], count)
     at_low, at_high = measure(rows, low), measure(rows, high)
-    for _ in range(40):
-        left = np.abs(at_high - at_low).sum(axis=1) > _JUMP
+    for _ in range(_HALVINGS):
+        left = np.abs(at_high - at_low).sum(axis=1) > least
         rows, low, high, at_low, at_high = (column[left] for column in (rows, low, high, at_low, at_high))
-        if not len(rows):
-            return None
+        if (high - low < width).any() or not len(rows):
+            break
         middle = midpoints(low, high)
         at_middle = measure(rows, middle)
         lower = np.abs(at_middle - at_low).sum(axis=1) > np.abs(at_high - at_middle).sum(axis=1)
         high[lower], at_high[lower] = middle[lower], at_middle[lower]
         low[~lower], at_low[~lower] = middle[~lower], at_middle[~lower]
-    return max(high[high - low < 1e-6], default=None)
+    return max(high[high - low < width], default=None)
