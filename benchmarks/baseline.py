@@ -36,11 +36,18 @@ def bootstrap_edf(fit, centre, draws, rng):
     return edf / draws
 
 
-def core_seconds(sizes=PAPER_SIZES, signals=PAPER_SIGNALS, replications=5000, draws=1000, timed=4):
-    """What the whole sweep would take on one core, from ``timed`` replications of each cell."""
-    rng, began = np.random.default_rng(0), time.process_time()
-    for fit in (shrinkage, soft_threshold):
-        for mean in (4 * signal_shape(signal, n) for signal in signals for n in sizes):
-            for y in mean + rng.standard_normal((timed, len(mean))):
-                bootstrap_edf(fit, fit(y[None])[0][0], draws, rng)
-    return (time.process_time() - began) * replications / timed
+def core_seconds(sizes=PAPER_SIZES, signals=PAPER_SIGNALS, replications=5000, draws=1000, timed=3):
+    """What the whole sweep would take on one core, from ``timed`` replications of each cell.
+
+    Each cell counts at the quickest of several rounds, so that a disturbance cannot flatter us.
+    """
+    rng, means = np.random.default_rng(0), [4 * signal_shape(signal, n) for signal in signals for n in sizes]
+
+    def seconds(fit, mean):
+        began = time.process_time()
+        for y in mean + rng.standard_normal((timed, len(mean))):
+            bootstrap_edf(fit, fit(y[None])[0][0], draws, rng)
+        return time.process_time() - began
+
+    rounds = [[seconds(fit, mean) for fit in (shrinkage, soft_threshold) for mean in means] for _ in range(3)]
+    return float(np.min(rounds, axis=0).sum()) * replications / timed

@@ -27,7 +27,7 @@ class Row:
 
     @property
     def missed(self) -> bool:
-        return self.target is not None and (self.value > self.target if self.at_most else self.value < self.target)
+        return self.target is not None and bool(self.value > self.target if self.at_most else self.value < self.target)
 
 
 def ratio(case: str, *, ours: float, theirs: float, target: float | None, peer: str = "NumPy") -> Row:
