@@ -17,7 +17,7 @@ CELL_SECONDS = 1e-3
 """The cost of setting a cell up, until it has been measured."""
 MOST_REPLICATIONS = 2**20
 """In one task."""
-TASKS_A_SECOND = 100
+TASKS_A_SECOND = 50
 """What one driver comfortably hands out. Tasks grow with the cluster to stay under it; the last, under thrice it."""
 
 _PROBE_CALLS = 8

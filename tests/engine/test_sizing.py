@@ -39,5 +39,5 @@ def test_a_night_on_a_thousand_workers_asks_little_of_the_driver():
     backlog = Backlog(replace(plan, costs=np.full(60, 0.048)))
     backlog.add(Span(cell, 0, 10**7) for cell in range(60))
     assert backlog.seconds / 1000 == pytest.approx(8 * 3600)
-    assert backlog.take(1000)[1] == 10
+    assert backlog.take(1000)[1] == 20
     assert 8 * 60 * 1000 < backlog.tasks(1000) < 600_000
