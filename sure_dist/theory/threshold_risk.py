@@ -1,7 +1,7 @@
 """The risk of a thresholding rule at a fixed threshold, and the threshold of least risk. The noise has variance 1."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -35,7 +35,12 @@ def total_risk(rule: Rule, means: Array, threshold: float, noise: Noise = GAUSSI
 
 def oracle_threshold(rule: Rule, means: Array, noise: Noise = GAUSSIAN) -> float:
     """The t of least total risk over all ``means``, to about 1e-9 of that risk. It is infinite if none beats that."""
-    nodes, weights = _condense(np.abs(means))
+    return _best_threshold(rule, np.array(_condense(np.abs(means)), float).tobytes(), noise)
+
+
+@lru_cache(maxsize=8)  # A cell's simulation and its exact values both ask, and so do its neighbours with the same data.
+def _best_threshold(rule: Rule, condensed: bytes, noise: Noise) -> float:
+    nodes, weights = np.frombuffer(condensed).reshape(2, -1)
     if not nodes.any():
         return math.inf
 
