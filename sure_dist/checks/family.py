@@ -16,7 +16,7 @@ from sure_dist.families.user.domain import Grid
 from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.promises import Promise
-from sure_dist.inputs.randomness import OTHER_GENERATORS, disturbed, global_states
+from sure_dist.inputs.randomness import OTHER_GENERATORS, generators_used
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -110,9 +110,8 @@ class FamilyChecks:
                 raise InputError(f"{self.name} writes into y. Work on a copy.")
 
     def repeatable(self) -> None:
-        states = global_states(self.family.plugin.tree if isinstance(self.family, UserFamily) else None)
-        contract.repeatable(self.name, self.y, self.rules, self.rules)
-        if disturbed(states):
+        tree = self.family.plugin.tree if isinstance(self.family, UserFamily) else None
+        if generators_used(lambda: contract.repeatable(self.name, self.y, self.rules, self.rules), tree):
             raise InputError(f"{self.name} must draw no random numbers from {OTHER_GENERATORS}.")
         contract.repeatable(self.name, self.y, self.rules, self.make_rules(twin=True))
 

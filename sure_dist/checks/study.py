@@ -14,7 +14,7 @@ from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import USER_ERRORS
 from sure_dist.inputs.promises import Promise
-from sure_dist.inputs.randomness import disturbed, global_states
+from sure_dist.inputs.randomness import generators_used
 from sure_dist.store.names import check_names
 from sure_dist.studies.base import Block
 from sure_dist.studies.user import USE_RNG, Calls, UserStudy
@@ -74,9 +74,8 @@ class StudyChecks:
                     )
 
     def repeatable(self) -> None:
-        states = global_states(self.study.plugin.tree)
-        self.calls.compute(0, max(self.study.grain, self.count // 4))
-        if used := disturbed(states):
+        count = max(self.study.grain, self.count // 4)
+        if used := generators_used(lambda: self.calls.compute(0, count), self.study.plugin.tree):
             raise InputError(f"{self.calls.name} uses the global random state of {' and '.join(used)}. {USE_RNG}")
         self.calls.repeat(self.block, 0, self.count)
 

@@ -3,6 +3,7 @@
 import ast
 import pickle
 import random
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -30,6 +31,28 @@ def global_states(tree: ast.Module | None) -> dict[str, object]:
 def disturbed(before: dict[str, object]) -> list[str]:
     """The shared generators that have been used since ``before``, by any thread."""
     return [name for name, state in before.items() if _STATES[name]() != state]
+
+
+def generators_used(work: Callable[[], object], tree: ast.Module | None) -> list[str]:
+    """The shared generators that ``work`` draws from. ``random`` counts only if this very thread calls it."""
+    before = global_states(tree)
+    work()
+    return [name for name in disturbed(before) if name != "random" or _calls_random(work)]
+
+
+def _calls_random(work: Callable[[], object]) -> bool:
+    called, shared, profiler = set[str](), getattr(random.random, "__self__", None), sys.getprofile()
+
+    def watch(frame: object, event: str, function: object) -> None:
+        if event == "c_call" and getattr(function, "__self__", None) is shared:
+            called.add(event)
+
+    sys.setprofile(watch)
+    try:
+        work()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    return bool(called)
 
 
 def names_other_generators(tree: ast.Module) -> bool:

@@ -139,3 +139,15 @@ def test_the_examples_in_the_manual_pass(tmp_path):
         (tmp_path / "mine.py").write_text(block)
         report = check(f"{tmp_path}/mine.py:{name}", {"n": 20})
         assert report.passed, str(report)
+
+
+def test_draws_from_random_in_another_thread_are_not_blamed_on_the_study(tmp_path):
+    """Dask's threads make them at any time."""
+    (tmp_path / "mine.py").write_text(
+        "import random, threading\n"
+        "def f(rng):\n"
+        "    (thread := threading.Thread(target=random.random)).start()\n"
+        "    thread.join()\n"
+        "    return {'x': rng.random()}\n"
+    )
+    assert failed(check(f"{tmp_path}/mine.py:f")) == []
