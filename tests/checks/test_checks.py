@@ -26,6 +26,7 @@ def test_built_in_families_pass(name, given):
     assert report.passed, str(report)
 
 
+@pytest.mark.slow
 def test_other_threads_draws_from_the_random_module_are_not_blamed_on_the_code(monkeypatch):
     states = iter(range(10**6))  # As if one of Dask's threads drew from it all the time.
     monkeypatch.setitem(randomness._STATES, "random", lambda: next(states))

@@ -45,6 +45,7 @@ def test_a_failure_is_recorded_and_then_retried_on_the_same_stream(client, tmp_p
     ("fault", "message"),
     [("os._exit(7)", "exit status 7"), ("os.kill(os.getpid(), 9)", "signal 9"), ("sum(range(10**15))", "Timeout")],
 )
+@pytest.mark.slow
 def test_a_crash_or_a_hang_costs_only_its_own_replication(client, tmp_path, uniforms, fault, message):
     job = study(tmp_path, f"if u == {float(uniforms[25])!r}: {fault}", timeout=1)
     with pytest.warns(UserWarning, match=f"1 of 40 replications failed.*{message}"):
@@ -79,6 +80,7 @@ class Rare:
 
 
 @pytest.mark.parametrize(("fault", "message"), [("os._exit(7)", "exit status 7"), ("sum(range(10**15))", "Timeout")])
+@pytest.mark.slow
 def test_a_family_that_crashes_or_hangs_loses_one_batch_at_once(client, tmp_path, fault, message):
     """With n = 1 and no signal, the training error at s = 0 gives the data away."""
     path, log = tmp_path / "rare.py", tmp_path / "faults"

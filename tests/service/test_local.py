@@ -56,6 +56,7 @@ print(int(results["edf"].count()), left, psutil.Process().children(recursive=Tru
 """
 
 
+@pytest.mark.slow
 def test_run_needs_no_main_guard_works_inside_an_event_loop_and_leaves_nothing(processes):
     source = f"import asyncio\nprint('once')\nasync def cell():\n    exec({NOTEBOOK_CELL!r}, {{}})\nasyncio.run(cell())"
     Path("script.py").write_text(source)

@@ -56,6 +56,7 @@ def test_moments_with_known_variance(rule, m, tau):
     ("rule", "m", "tau", "d"),
     [("hard", 9, 2, 1), ("soft", 1, 1e-6, 1), ("soft", 0.1, 1e3, 1), ("hard", 60, 3, 4), ("soft", -985, 1e3, 10**7)],
 )
+@pytest.mark.slow
 def test_moments_with_unknown_variance(rule, m, tau, d):
     exact = law(rule, m, tau, d)
     for index, found in enumerate([exact.deletion_probability, exact.bias(), exact.mse()]):
