@@ -98,7 +98,7 @@ class BatchedNumPy:
             yield chosen, 2 * np.vecdot(eta, y - truth) - estimate
 
 
-def _baseline(distribution, measure, n, p, signal, replications, draws):
+def plain_study(distribution, measure, n, p, signal, replications, draws):
     index = np.arange(1, p + 1)
     shape = {"zero": 0 * index, "weak_sparsity": index**-0.5, "strong_sparsity": index <= np.log(p)}.get(
         signal, index**0
@@ -117,7 +117,7 @@ def _row(*case) -> Row:
     return ratio(
         f"{distribution}, {measure}, n = {n}, p = {p}, {signal}, {draws} draws",
         ours=cpu_seconds(lambda: simulate(replications, "q_error", bootstrap_draws=draws, **given)),
-        theirs=cpu_seconds(lambda: _baseline(*case), repeats=2),
+        theirs=cpu_seconds(lambda: plain_study(*case), repeats=2),
         target=2,  # Each draw needs all n responses.
     )
 

@@ -13,7 +13,7 @@ from unittest import mock
 import numpy as np
 import psutil
 
-from benchmarks.harness import ROOT, Row, command_seconds, wall_seconds
+from benchmarks.harness import CORES, ROOT, Row, command_seconds, wall_seconds
 from sure_dist.engine import sizing
 from sure_dist.engine.job import Job
 from sure_dist.engine.submit import submit
@@ -60,7 +60,7 @@ def _growth(folder: Path, case: str, tenth: str, whole: str) -> Iterator[Row]:
 def _submit(folder: Path, name: str, job: str) -> tuple[float, float, float]:
     """The wall seconds of a whole command on two workers, its greatest resident MB, and a worker's."""
     (folder / f"{name}.toml").write_text(job)
-    command = [sys.executable, "-m", "sure_dist", "submit", f"{name}.toml", "--workers", "2"]
+    command = [sys.executable, "-m", "sure_dist", "submit", f"{name}.toml", "--workers", str(CORES)]
     start, peaks = time.perf_counter(), Counter[int]()
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while members := family(process):

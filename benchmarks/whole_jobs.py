@@ -89,7 +89,7 @@ def rows() -> Iterator[Row]:
         yield jobs.first_run("thresholding", THRESHOLDING, "thresholding")
         sweep = Q_ERROR | {"bootstrap_draws": 300}
         yield jobs.first_run("q_error", sweep, "q_error")
-        each = cpu_seconds(lambda: q_error._baseline(*Q_ERROR.values(), 10, 300)) / 10
+        each = cpu_seconds(lambda: q_error.plain_study(*Q_ERROR.values(), 10, 300)) / 10
         yield from jobs.compare("q_error", sweep, each, 2, "q_error")
 
 

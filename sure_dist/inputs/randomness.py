@@ -41,18 +41,18 @@ def generators_used(work: Callable[[], object], tree: ast.Module | None) -> list
 
 
 def _calls_random(work: Callable[[], object]) -> bool:
-    called, shared, profiler = set[str](), getattr(random.random, "__self__", None), sys.getprofile()
+    called, shared, profiler = False, getattr(random.random, "__self__", None), sys.getprofile()
 
     def watch(frame: object, event: str, function: object) -> None:
-        if event == "c_call" and getattr(function, "__self__", None) is shared:
-            called.add(event)
+        nonlocal called
+        called |= event == "c_call" and getattr(function, "__self__", None) is shared
 
     sys.setprofile(watch)
     try:
         work()
     finally:
         sys.setprofile(profiler if callable(profiler) else None)
-    return bool(called)
+    return called
 
 
 def names_other_generators(tree: ast.Module) -> bool:
