@@ -1,6 +1,11 @@
 """Print a mean to the digits that its standard error supports."""
 
 import math
+from itertools import repeat
+
+import numpy as np
+
+from sure_dist.numerics.arrays import Array
 
 
 def rounded(mean: float, se: float, *others: float) -> list[str]:
@@ -12,10 +17,24 @@ def rounded(mean: float, se: float, *others: float) -> list[str]:
     if not 0 < se < math.inf:
         return [_plain(value) for value in (mean, math.nan if math.isinf(mean) and se == 0 else se, *others)]
     place = int(f"{se:.1e}".partition("e")[2]) - 1
-    # Nearly every number needs only a format, which is several times as quick as ``_at_place``.
-    format_limit = 10.0 ** (15 + place) if -12 <= place <= 0 else 0
-    form = f"z.{-place}f"
-    return [format(x, form) if abs(x) < format_limit else _at_place(x, place) for x in (mean, se, *others)]
+    return [_at_place(value, place) for value in (mean, se, *others)]
+
+
+def rounded_columns(means: Array, errors: Array, *others: Array) -> list[list[str]]:
+    """``rounded`` for each line of these columns. Nearly every line needs only a format, which is far quicker."""
+    numbers = np.array([means, errors, *others], float)
+    with np.errstate(all="ignore"):
+        logarithms = np.log10(errors / 0.995)  # From 0.995 on, two digits give 1.0.
+        places = np.floor(logarithms) - 1
+        plain = (places >= -12) & (places <= 0) & (abs(logarithms - np.round(logarithms)) > 1e-9)
+        plain &= ~(abs(numbers) >= 10 ** (15 + places)).any(axis=0)
+    texts = np.full(numbers.shape, "", object)
+    for place in np.unique(places[plain]):
+        chosen = plain & (places == place) & ~np.isnan(numbers)
+        texts[chosen] = list(map(float.__format__, numbers[chosen].tolist(), repeat(f"z.{-int(place)}f")))
+    if not plain.all():
+        texts.T[~plain] = list(map(rounded, *numbers[:, ~plain].tolist()))
+    return texts.tolist()
 
 
 def _plain(value: float) -> str:

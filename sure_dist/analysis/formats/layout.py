@@ -8,7 +8,7 @@ import xarray as xr
 
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import axes_of, is_numeric, short_labels, spread
-from sure_dist.analysis.rounding import rounded
+from sure_dist.analysis.rounding import rounded_columns
 from sure_dist.analysis.summary import estimate_name, present
 from sure_dist.inputs.names import choose
 
@@ -80,20 +80,23 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
     places = np.full((len(first_lines), len(heads)), -1)  # The line at each place of the table, if there is one.
     places[row_of, 0 if top is None else lines.positions[top]] = np.arange(len(lines))
 
-    numbers = np.array([lines[name] for name in (estimate_name(summary), "se", "exact", "bound")]).T
+    shown = spread(len(places), most_rows or len(places))
+    used = places[shown][places[shown] >= 0]
+    columns = rounded_columns(*(lines[name][used] for name in (estimate_name(summary), "se", "exact", "bound")))
+    numbers = dict(zip(used.tolist(), zip(*columns, strict=True), strict=True))
     notes, pairing = lines.notes(brief=True), lines.pairing()
     some_paired = "paired" in pairing
 
     def entry(line: int) -> Entry:
         if line < 0:
             return Entry()
-        estimate, se, exact, bound = rounded(*numbers[line].tolist())
+        estimate, se, exact, bound = numbers[line]
         unpaired = "unpaired" if some_paired and pairing[line] == "unpaired" else ""
         return Entry(estimate or "n/a", se, exact, bound, "; ".join(filter(None, [notes[line], unpaired])))
 
     rows = [
         ([labels[i][lines.positions[i, first_lines[row]]] for i in down], list(map(entry, places[row].tolist())))
-        for row in spread(len(places), most_rows or len(places))
+        for row in shown
     ]
     return Layout(
         stubs=[names[i] for i in down],

@@ -10,7 +10,7 @@ import xarray as xr
 from sure_dist.analysis.formats.layout import Layout, comparison_text
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import is_numeric, printable, short_labels
-from sure_dist.analysis.rounding import rounded
+from sure_dist.analysis.rounding import rounded_columns
 from sure_dist.analysis.summary import estimate_name, present
 
 
@@ -19,8 +19,7 @@ def as_table(summary: xr.Dataset) -> str:
     lines = Lines(summary, present(summary) or list(map(str, summary.data_vars)))
     names = [estimate_name(summary), "se", "exact", "bound", "lower", "upper"]
     names = names[:2] + [name for name in names[2:] if not np.isnan(lines[name]).all()]
-    texts = list(map(rounded, *(lines[name].tolist() for name in names)))
-    estimates, errors, *others = ([text[i] for text in texts] for i in range(len(names)))
+    estimates, errors, *others = rounded_columns(*(lines[name] for name in names))
     numbers = {
         "difference" if "versus" in summary.attrs else names[0]: [text or "n/a" for text in estimates],
         "se": errors,
@@ -32,7 +31,7 @@ def as_table(summary: xr.Dataset) -> str:
     header = [*lines.axes, "quantity", *numbers, *words]
     columns = [*lines.labels(partial(short_labels, summary), lines.quantities), *numbers.values(), *words.values()]
     to_right = [*(is_numeric(summary, axis) for axis in lines.axes), False, *[True] * len(numbers), False, False]
-    return aligned(header, zip(*columns, strict=True), to_right) + _footer(comparison_text(lines))
+    return _side_by_side(header, columns, to_right) + _footer(comparison_text(lines))
 
 
 def as_plain(layout: Layout) -> str:
@@ -41,14 +40,19 @@ def as_plain(layout: Layout) -> str:
 
 def aligned(header: Sequence[str], lines: Iterable[Sequence[str]], to_right: Sequence[bool]) -> str:
     """Columns as wide as they need, never cut or wrapped. Control characters in users' text are spelt out."""
-    padded = []
-    for column, right in zip(zip(header, *lines, strict=True), to_right, strict=True):
-        if any(column[1:]):
-            texts = list(column if "".join(column).isprintable() else map(printable, column))
+    return _side_by_side(header, list(zip(*lines, strict=True)) or [()] * len(header), to_right)
+
+
+def _side_by_side(header: Sequence[str], columns: Sequence[Sequence[str]], to_right: Sequence[bool]) -> str:
+    kept, forms = [], []
+    for head, column, right in zip(header, columns, to_right, strict=True):
+        if any(column):
+            texts = [printable(head), *(column if "".join(column).isprintable() else map(printable, column))]
             width = max(map(len, texts))
             texts.insert(1, "-" * width)
-            padded.append([text.rjust(width) for text in texts] if right else [text.ljust(width) for text in texts])
-    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*padded, strict=True))
+            kept.append(texts)
+            forms.append(f"%{width if right else -width}s")
+    return "\n".join([*map(str.rstrip, map("  ".join(forms).__mod__, zip(*kept, strict=True))), ""])
 
 
 def _footer(*sentences: str) -> str:

@@ -17,7 +17,7 @@ from sure_dist.numerics.strict_json import json_number
 def as_csv(summary: xr.Dataset) -> str:
     """NaN is an empty field."""
     names, columns = _columns(summary, _field)
-    return "".join(",".join(line) + "\n" for line in [map(_field, names), *zip(*columns, strict=True)])
+    return "\n".join([",".join(map(_field, names)), *map(",".join, zip(*columns, strict=True)), ""])
 
 
 def as_json(summary: xr.Dataset) -> str:
@@ -34,7 +34,10 @@ def _columns(summary: xr.Dataset, text: Callable[[Any], str]) -> tuple[list[str]
     statistics = {name: lines[name] for name in (*first, *lines.statistics)}
     if "paired" in statistics:
         statistics["paired"] = statistics["paired"] == 1
-    values = {name: _texts(column, text) for name, column in statistics.items()}
+    values: dict[str, list[str]] = {}
+    for name, column in statistics.items():
+        repeats = name == "finite_mean" and np.array_equal(column, lines["mean"], equal_nan=True) and "mean" in values
+        values[name] = values["mean"] if repeats else _texts(column, text)
     if "versus" in summary.attrs:
         values["versus"] = [text(summary.attrs["versus"].replace(" = ", "=", 1))] * len(lines)
     labels = lines.labels(
@@ -47,7 +50,10 @@ def _columns(summary: xr.Dataset, text: Callable[[Any], str]) -> tuple[list[str]
 def _texts(column: np.ndarray, text: Callable[[Any], str]) -> list[str]:
     """Most columns have few distinct values, and each is written once."""
     distinct, positions = np.unique(column, return_inverse=True)
-    return np.array(list(map(text, distinct.tolist())), dtype=object)[positions].tolist()
+    texts = np.array(list(map(repr if column.dtype.kind == "f" else text, distinct.tolist())), dtype=object)
+    special = ~np.isfinite(distinct)
+    texts[special] = list(map(text, distinct[special].tolist()))
+    return texts[positions].tolist()
 
 
 def _field(value: Any) -> str:
