@@ -1,5 +1,7 @@
 """Differences between cells, paired where they saw the same data."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import xarray as xr
 
@@ -13,10 +15,12 @@ from sure_dist.analysis.results import (
     recorded,
     replications,
     short_labels,
+    store_cells,
 )
-from sure_dist.analysis.stream import Box, Stream, Values
-from sure_dist.analysis.summary import Account, Columns, assemble
+from sure_dist.analysis.stream import Box, Stream, Values, as_rows
+from sure_dist.analysis.summary import Account, Columns, Statuses, assemble, count_statuses
 from sure_dist.errors import InputError
+from sure_dist.numerics.moments import count_true
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING, STATUS
 
 
@@ -37,27 +41,25 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
     if results.sizes[axis] == 1:
         raise InputError(f"There is nothing to compare with {reference}: {axis} has no other value.")
 
-    stream, dimension = Stream(results), axes_of(results).index(axis)
-    numbers = np.arange(np.prod(stream.shape)).reshape(stream.shape)
-    partners = np.broadcast_to(numbers.take([position], dimension), stream.shape).ravel()
+    dimension, cells = axes_of(results).index(axis), store_cells(results)
+    numbers = np.arange(cells.size).reshape(cells.shape)
+    partners = np.broadcast_to(numbers.take([position], dimension), cells.shape).ravel()
     paired = _share_data(results, partners)
 
-    def read(box: Box) -> tuple[Values, Values | None]:
-        beside = (*box[:dimension], slice(position, position + 1), *box[dimension + 1 :])
-        return stream.read(box), stream.read(beside) if paired.any() else None
-
     singles, pairs = Account(results), _Pairs(results)
-    for cells, (ours, theirs) in stream.ahead(read):
-        singles.add(cells, ours)
-        if theirs is not None:
-            pairs.add_differences(cells, ours, theirs)
+    if not paired.all():
+        singles.read(results)
+    if paired[partners != numbers.ravel()].any():
+        pairs.read_differences(results, dimension, position)
+    sizes = singles.statuses.wanted
+    alone = np.where(paired, pairs.ours.wanted * (pairs.theirs.wanted == 0), sizes * (sizes[partners] == 0))
 
-    columns, sizes = {}, singles.statuses.done + singles.statuses.failed + singles.statuses.pending
+    columns = {}
     for name in singles.moments:
         apart, together = _unpaired(singles.columns(name), partners), pairs.columns(name)
         together |= {"exact": apart["exact"], "versus_count": together["count"]}
         columns[name] = {key: np.where(paired, together[key], apart[key]) for key in apart} | {"paired": paired}
-        columns[name]["undefined"] += sizes * (sizes[partners] == 0)  # Its partner is excluded, and it is not.
+        columns[name]["undefined"] += alone  # Its partner is excluded, and it is not.
     return assemble(results, columns, versus=reference).drop_isel({axis: position})
 
 
@@ -90,22 +92,55 @@ def _size(columns: Columns) -> np.ndarray:
     return columns["count"] + columns["failed"] + columns["undefined"] + columns["pending"]
 
 
+class _Differences(NamedTuple):
+    """What ``_Pairs`` keeps of one box."""
+
+    digests: dict[str, Any]
+    indeterminate: dict[str, np.ndarray]
+    ours: np.ndarray
+    theirs: np.ndarray
+
+
+def _differences(ours: Values, theirs: Values) -> _Differences:
+    mine, other = map(as_rows, np.broadcast_arrays(ours[STATUS], theirs[STATUS]))
+    status = np.full(mine.shape, DONE, np.int8)
+    for worse in (PENDING, FAILED, NOT_WANTED):
+        status[(mine == worse) | (other == worse)] = worse
+    found = _Differences({STATUS: count_statuses(status)}, {}, count_statuses(mine), count_statuses(other))
+    for name in ours.keys() - {STATUS}:
+        with np.errstate(invalid="ignore", over="ignore"):
+            found.digests[name] = Account.digest(name, as_rows(ours[name] - theirs[name]))
+        if (infinite := np.isinf(theirs[name])).any():
+            found.indeterminate[name] = count_true(as_rows(infinite & (ours[name] == theirs[name])))
+    return found
+
+
 class _Pairs(Account):
     """An account of differences. ∞ − ∞ is counted as infinite and leaves no mean, rather than dropping out as NaN."""
 
     def __init__(self, results: xr.Dataset) -> None:
         super().__init__(results)
         self._indeterminate = {name: np.zeros_like(moments.count) for name, moments in self.moments.items()}
+        self.ours, self.theirs = Statuses(len(self._cells)), Statuses(len(self._cells))
+        """For each cell, the states of its own replications and of its partner's."""
 
-    def add_differences(self, cells: np.ndarray, ours: Values, theirs: Values) -> None:
-        status = np.full(ours[STATUS].shape, DONE, np.int8)
-        for worse in (PENDING, FAILED, NOT_WANTED):
-            status[(ours[STATUS] == worse) | (theirs[STATUS] == worse)] = worse
-        with np.errstate(invalid="ignore", over="ignore"):
-            self.add(cells, {name: ours[name] - theirs[name] for name in self.moments} | {STATUS: status})
-        for name, count in self._indeterminate.items():
-            if (infinite := np.isinf(theirs[name])).any():
-                count[cells] += np.count_nonzero(infinite & (ours[name] == theirs[name]), axis=-1).ravel()
+    def read_differences(self, results: xr.Dataset, dimension: int, position: int) -> None:
+        """From the cells at ``position`` on the axis ``dimension``. What is found for those themselves is no use."""
+        stream, reference = Stream(results), slice(position, position + 1)
+
+        def work(box: Box) -> _Differences:
+            ours = stream.read(box)
+            if box[dimension].start <= position < box[dimension].stop:
+                within = [position - box[dimension].start]
+                return _differences(ours, {name: values.take(within, dimension) for name, values in ours.items()})
+            return _differences(ours, stream.read((*box[:dimension], reference, *box[dimension + 1 :])))
+
+        for cells, found in stream.map(work, (box for box in stream.boxes() if box[dimension] != reference)):
+            self.add(cells, found.digests)
+            self.ours.add(cells, found.ours)
+            self.theirs.add(cells, found.theirs)
+            for name, count in found.indeterminate.items():
+                self._indeterminate[name][cells] += count
 
     def columns(self, name: str) -> Columns:
         found, more = super().columns(name), self._indeterminate[name]

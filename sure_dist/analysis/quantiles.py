@@ -9,8 +9,9 @@ import xarray as xr
 from sure_dist.analysis.neighbourhood import Neighbourhood
 from sure_dist.analysis.results import Results, replications, store_cells
 from sure_dist.analysis.stream import pieces
-from sure_dist.analysis.summary import Columns, Statuses, assemble
+from sure_dist.analysis.summary import Columns, Statuses, assemble, count_statuses
 from sure_dist.errors import InputError
+from sure_dist.numerics.moments import count_true
 from sure_dist.store.names import REPLICATION, STATUS
 
 QUARTILES = (0.25, 0.5, 0.75)
@@ -45,12 +46,16 @@ def _one_pass(results: xr.Dataset, levels: np.ndarray, margin: float) -> dict[st
     size, length = store_cells(results).size, results.sizes[REPLICATION]
     statuses = Statuses(size)
     searches = {str(name): _Search(size, length, levels, margin) for name in results.data_vars}
-    for cells, values in pieces(results):
+    for cells, values in pieces(results, _digest):
         for name, rows in values.items():
             (statuses if name == STATUS else searches[name]).add(cells, rows)
         if any(search.missed for search in searches.values()):
             return None
     return {name: search.columns(statuses) for name, search in searches.items()}
+
+
+def _digest(name: str, rows: np.ndarray) -> np.ndarray:
+    return count_statuses(rows) if name == STATUS else np.sort(rows, axis=1)
 
 
 class _Search:
@@ -64,12 +69,11 @@ class _Search:
         self.missed = False
 
     def add(self, cells: np.ndarray, rows: np.ndarray) -> None:
-        """``rows`` has all the replications of each of ``cells``, or the next piece of them."""
-        rows = np.sort(rows, axis=1)  # NaN goes last.
+        """``rows`` has all the replications of each of ``cells``, or the next piece of them, sorted with NaN last."""
         counts = np.full(len(cells), rows.shape[1])
         if not np.isfinite(rows[:, [0, -1]]).all():
-            counts -= np.count_nonzero(np.isnan(rows), axis=1)
-            self._infinite[cells] += np.count_nonzero(np.isinf(rows), axis=1)
+            counts -= count_true(np.isnan(rows))
+            self._infinite[cells] += count_true(np.isinf(rows))
         self._count[cells] += counts
         self._read[cells] += rows.shape[1]
         if rows.shape[1] == self._length:

@@ -1,15 +1,17 @@
 """Read results of any size in bounded memory."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
 
-import dask.threaded
 import numpy as np
 import xarray as xr
+from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
 
 from sure_dist.analysis.results import axes_of
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.numerics.moments import PIECE
 from sure_dist.store.grid import tile_shape, tiles
 from sure_dist.store.names import DONE, REPLICATION, STATUS
@@ -18,9 +20,10 @@ Box: TypeAlias = tuple[slice, ...]
 """A range on each axis, and last a range of replications."""
 
 Values: TypeAlias = dict[str, np.ndarray]
-Read = TypeVar("Read")
+Found = TypeVar("Found")
 
 _TILE_VALUES = 2**21  # Of all variables together, in one box.
+_THREADS = 2
 
 
 class Stream:
@@ -31,11 +34,11 @@ class Stream:
         *self.shape, self.length = sizes.values()
         self._numbers = np.arange(math.prod(self.shape)).reshape(self.shape)
         variables = {str(name): dataset.variables[name] for name in dataset.data_vars}
-        variables[STATUS] = dataset.variables.get(STATUS, xr.Variable((), np.int8(DONE)))
-        self._variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
-
-        chunked = any(variable.chunks for variable in variables.values())
-        self._tile_values = _TILE_VALUES * (2 if chunked else 1)  # Each call to Dask has its price.
+        variables[STATUS] = dataset.variables[STATUS] if STATUS in dataset else xr.Variable((), np.int8(DONE))
+        variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
+        self._arrays = {name: _without_dask(variable) for name, variable in variables.items()}
+        self._graphs = [name for name, array in self._arrays.items() if getattr(array, "chunks", None)]
+        self._tile_values = _TILE_VALUES * (2 if self._graphs else 1)  # Each call to Dask has its price.
         self._width = max(1, len(dataset.data_vars))
 
     def boxes(self) -> Iterable[Box]:
@@ -50,35 +53,70 @@ class Stream:
 
     def read(self, box: Box) -> Values:
         """Arrays of the shape of ``box``: ``STATUS``, and each variable as floats."""
-        part = xr.Dataset({name: variable[box] for name, variable in self._variables.items()})
-        # Here, not on the user's cluster. Naming this scheduler instead would make Dask import distributed.
-        found = part.compute(scheduler=dask.threaded.get).variables
-        return {name: np.asarray(found[name].values, None if name == STATUS else float) for name in self._variables}
+        parts = {name: array[box] for name, array in self._arrays.items()}
+        if self._graphs:
+            import dask.threaded
 
-    def ahead(self, read: Callable[[Box], Read]) -> Iterator[tuple[np.ndarray, Read]]:
-        """Each box's cells and what ``read`` gives for it. If it is small, the next is read in the meantime."""
-        boxes_ahead = 1 if self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES else 0
-        with ThreadPoolExecutor(1) as pool:
-            waiting = []
-            for box in self.boxes():
-                waiting.append((self.cells(box), pool.submit(read, box)))
-                if len(waiting) > boxes_ahead:
-                    yield waiting[0][0], waiting.pop(0)[1].result()
+            # Here, not on the user's cluster. Naming this scheduler instead would make Dask import distributed.
+            found = xr.Dataset({name: parts[name] for name in self._graphs}).compute(scheduler=dask.threaded.get)
+            parts |= {name: found.variables[name] for name in self._graphs}
+        return {name: np.asarray(part, None if name == STATUS else float) for name, part in parts.items()}
+
+    def map(self, work: Callable[[Box], Found], boxes: Iterable[Box]) -> Iterator[tuple[np.ndarray, Found]]:
+        """Each box's cells and what ``work`` gives for it, in order. If boxes are small, threads work ahead."""
+        keep_freed_memory()
+        ahead = _THREADS if self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES else 0
+        waiting: deque[tuple[np.ndarray, Future[Found]]] = deque()
+        with ThreadPoolExecutor(max(1, ahead)) as pool:
+            for box in boxes:
+                waiting.append((self.cells(box), pool.submit(work, box)))
+                if len(waiting) > ahead:
+                    yield waiting[0][0], waiting.popleft()[1].result()
             yield from ((cells, future.result()) for cells, future in waiting)
 
 
-def pieces(dataset: xr.Dataset) -> Iterator[tuple[np.ndarray, Values]]:
+def pieces(
+    dataset: xr.Dataset, digest: Callable[[str, np.ndarray], Any] = lambda name, rows: rows
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
     """Flat cell numbers, and some of the variables and ``STATUS`` as cells × some replications, until all have come.
+
+    Each array is first put through ``digest``, with its name, on the thread that has read it.
 
     A journal keeps the variables together, so they come together. Chunked arrays come one by one, since a wide box of
     one array cuts through fewer chunks than narrow boxes of many.
     """
     names = list(dataset.data_vars)
-    chunked = any(dataset.variables[name].chunks for name in names)
+    chunked = any(dataset.variables[name].chunks or dataset.variables[name].encoding.get("chunks") for name in names)
     for number, group in enumerate([[name] for name in names] if chunked else [names]):
         part = dataset[group] if chunked else dataset
-        with_status = number == 0  # Once only, or replications would be counted twice.
-        stream = Stream(part if with_status else part.drop_vars(STATUS, errors="ignore"))
-        wanted = [*map(str, group), STATUS] if with_status else list(map(str, group))
-        for cells, values in stream.ahead(stream.read):
-            yield cells, {name: values[name].reshape(len(cells), -1) for name in wanted}
+        # The status comes once only, or replications would be counted twice.
+        yield from _pieces(part, digest, with_status=number == 0)
+
+
+def _pieces(
+    dataset: xr.Dataset, digest: Callable[[str, np.ndarray], Any], with_status: bool
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    stream = Stream(dataset if with_status else dataset.drop_vars(STATUS, errors="ignore"))
+
+    def work(box: Box) -> dict[str, Any]:
+        found = stream.read(box).items()
+        return {name: digest(name, as_rows(values)) for name, values in found if with_status or name != STATUS}
+
+    return stream.map(work, stream.boxes())
+
+
+def as_rows(values: np.ndarray) -> np.ndarray:
+    """A box of values as cells × replications."""
+    return values.reshape(-1, values.shape[-1])
+
+
+def _without_dask(variable: xr.Variable) -> Any:
+    """The lazy array in a file, if all that Dask would do is fetch its chunks. That takes Dask longer than the reading.
+
+    This is so of what ``open_zarr`` gives, and of nothing that was derived from it, since that has another name.
+    """
+    if not variable.chunks or not hasattr(variable.data, "dask"):
+        return variable
+    key = f"original-{variable.data.name}"
+    source = getattr(variable.data.dask, "layers", {}).get(key, {}).get(key)
+    return source if isinstance(source, ImplicitToExplicitIndexingAdapter) else variable

@@ -1,15 +1,15 @@
 """Means and standard errors, with an account of every replication that is not in them."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 
 from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, opened, recorded, replications, store_cells
-from sure_dist.analysis.stream import Values, pieces
+from sure_dist.analysis.stream import pieces
 from sure_dist.errors import InputError
-from sure_dist.numerics.moments import Moments
+from sure_dist.numerics.moments import Moments, count_true, describe
 from sure_dist.store.names import DONE, FAILED, PENDING, REPLICATION, STATUS
 
 Columns: TypeAlias = dict[str, np.ndarray]
@@ -35,8 +35,7 @@ def summarize(results: Results) -> xr.Dataset:
     """
     results = replications(results)
     account = Account(results)
-    for cells, values in pieces(results):
-        account.add(cells, values)
+    account.read(results)
     return assemble(results, {name: account.columns(name) for name in account.moments})
 
 
@@ -49,9 +48,18 @@ class Account:
         self.moments = {str(name): Moments(len(self._cells)) for name in results.data_vars}
         self.statuses = Statuses(len(self._cells))
 
-    def add(self, cells: np.ndarray, values: Values) -> None:
-        for name, array in values.items():
-            (self.statuses if name == STATUS else self.moments[name]).add(cells, array.reshape(len(cells), -1))
+    def read(self, results: xr.Dataset) -> None:
+        for cells, digests in pieces(results, self.digest):
+            self.add(cells, digests)
+
+    @staticmethod
+    def digest(name: str, rows: np.ndarray) -> Any:
+        """What ``add`` needs of some cells × replications of a variable, or of ``STATUS``."""
+        return count_statuses(rows) if name == STATUS else describe(rows)
+
+    def add(self, cells: np.ndarray, digests: Mapping[str, Any]) -> None:
+        for name, digest in digests.items():
+            (self.statuses.add if name == STATUS else self.moments[name].merge)(cells, digest)
 
     def columns(self, name: str) -> Columns:
         moments = self.moments[name]
@@ -74,18 +82,25 @@ class Statuses:
     """For each cell, how many of its replications are in each state."""
 
     def __init__(self, cells: int) -> None:
-        self.done, self.failed, self.pending = np.zeros((3, cells), np.int64)
+        self._counts = np.zeros((3, cells), np.int64)
+        self.done, self.failed, self.pending = self._counts
 
-    def add(self, cells: np.ndarray, status: np.ndarray) -> None:
-        if status.min() == status.max() == DONE:
-            self.done[cells] += status.shape[1]
-            return
-        for kind, count in ((DONE, self.done), (FAILED, self.failed), (PENDING, self.pending)):
-            count[cells] += np.count_nonzero(status == kind, axis=1)
+    def add(self, cells: np.ndarray, counts: np.ndarray) -> None:
+        """``counts`` are from ``count_statuses``."""
+        self._counts[:, cells] += counts
+
+    @property
+    def wanted(self) -> np.ndarray:
+        return self._counts.sum(axis=0)
 
     def undefined(self, count: np.ndarray) -> np.ndarray:
         """How many ran but have no value, given the ``count`` that have one."""
         return np.maximum(self.done - count, 0)
+
+
+def count_statuses(status: np.ndarray) -> np.ndarray:
+    """How many of the replications in each row are done, failed and pending."""
+    return np.array([count_true(status == kind) for kind in (DONE, FAILED, PENDING)])
 
 
 def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable, **kind: str) -> xr.Dataset:

@@ -1,5 +1,7 @@
 """Means and spreads of many rows, gathered a piece at a time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from sure_dist.numerics.arrays import Array, Integers
@@ -7,7 +9,30 @@ from sure_dist.numerics.arrays import Array, Integers
 PIECE = 2**17
 """Rows are summed in pieces of this length. Cut them at its multiples, and even the rounding is always the same."""
 
-_CACHED = 2**16  # So many values stay in the processor's cache from one pass to the next.
+_CACHED = 2**18  # So many values stay in the processor's cache from one pass to the next.
+
+
+class Piece(NamedTuple):
+    """What ``Moments`` needs of one piece of some rows, by row. The mean is a ``rough`` value and the ``rest``."""
+
+    count_finite: Integers
+    above: Integers
+    below: Integers
+    rough: Array
+    rest: Array
+    length: Array
+
+
+def describe(values: Array) -> list[Piece]:
+    """The pieces of the lines of ``values``, in order. This is nearly all of the work, and threads can share it."""
+    pieces = []
+    with np.errstate(all="ignore"):
+        for start in range(0, values.shape[1] if len(values) else 0, PIECE):
+            piece = values[:, start : start + PIECE]
+            step = max(1, _CACHED // piece.shape[1])
+            found = [_describe(np.ascontiguousarray(piece[i : i + step])) for i in range(0, len(piece), step)]
+            pieces.append(Piece(*map(np.concatenate, zip(*found, strict=True))))
+    return pieces
 
 
 class Moments:
@@ -29,43 +54,15 @@ class Moments:
 
     def add(self, rows: Integers, values: Array) -> None:
         """``values`` has a line for each of the distinct ``rows``. NaN is passed over."""
-        with np.errstate(all="ignore"):
-            for start in range(0, values.shape[1] if len(rows) else 0, PIECE):
-                piece = values[:, start : start + PIECE]
-                scratch = np.empty((min(len(rows), max(1, _CACHED // piece.shape[1])), piece.shape[1]))
-                steps = range(0, len(rows), len(scratch))
-                found = [
-                    self._describe(rows[i : i + len(scratch)], piece[i : i + len(scratch)], scratch) for i in steps
-                ]
-                self._merge(rows, *map(np.concatenate, zip(*found, strict=True)))
+        self.merge(rows, describe(values))
 
-    def _describe(self, rows: Integers, values: Array, scratch: Array) -> tuple[Integers, Array, Array, Array]:
-        """Each line's count, its mean as a rough value and a remainder, and the length of its deviations."""
-        values, deviations = np.ascontiguousarray(values), scratch[: len(rows)]
-        count = np.full(len(rows), values.shape[1])
-        rough, others = values.sum(axis=1) / count, None
-        if not np.isfinite(rough).all():
-            if np.isnan(values).all():
-                return 0 * count, *np.zeros((3, len(rows)))  # type: ignore[return-value]
-            others = ~np.isfinite(values)
-            count -= np.count_nonzero(others, axis=1)
-            self.above[rows] += np.count_nonzero(values == np.inf, axis=1)
-            self.below[rows] += np.count_nonzero(values == -np.inf, axis=1)
-            values = np.where(others, 0.0, values)
-            rough = values.sum(axis=1) / np.maximum(count, 1)
-            huge = ~np.isfinite(rough)
-            rough[huge] = (values[huge] / count[huge, None]).sum(axis=1)
-        np.subtract(values, rough[:, None], out=deviations)
-        if others is not None:
-            deviations *= ~others
-        size = np.maximum(count, 1)
-        rest, length = deviations.sum(axis=1) / size, _length(deviations)
-        share = size * (rest / length) ** 2  # Of the squared length, due to the error in ``rough``.
-        length *= np.sqrt(np.fmax(1 - share, 0))
-        if (cancelled := share > 0.5).any():
-            centred = deviations[cancelled] - rest[cancelled, None]
-            length[cancelled] = _length(centred if others is None else centred * ~others[cancelled])
-        return count, rough, rest, length
+    def merge(self, rows: Integers, pieces: list[Piece]) -> None:
+        """``add``, for values that ``describe`` has been through."""
+        with np.errstate(all="ignore"):
+            for count, above, below, rough, rest, length in pieces:
+                self.above[rows] += above
+                self.below[rows] += below
+                self._merge(rows, count, rough, rest, length)
 
     def _merge(self, rows: Integers, count: Integers, rough: Array, rest: Array, length: Array) -> None:
         before = self.count[rows]
@@ -101,10 +98,50 @@ class Moments:
         return self.sd / np.sqrt(np.maximum(self.count, 1))
 
 
+def _describe(values: Array) -> Piece:
+    count = np.full(len(values), values.shape[1])
+    above = below = np.zeros_like(count)
+    rough, mask = values.sum(axis=1) / count, None
+    if not np.isfinite(rough).all():
+        if not (finite := np.isfinite(values)).any() and np.isnan(values).all():
+            return Piece(0 * count, above, below, *np.zeros((3, len(values))))
+        if np.isinf(values).any():
+            above, below = count_true(values == np.inf), count_true(values == -np.inf)
+        count, mask = count_true(finite), np.negative(finite.view(np.int8))
+        values = _masked(values, mask)
+        rough = values.sum(axis=1) / np.maximum(count, 1)
+        huge = ~np.isfinite(rough)
+        rough[huge] = (values[huge] / count[huge, None]).sum(axis=1)
+
+    def deviations(rows: slice | np.ndarray, *centres: Array) -> Array:
+        found = values[rows]
+        for centre in centres:
+            found = found - centre[rows, None]
+        return found if mask is None else _masked(found, mask[rows], out=found)
+
+    size, scratch = np.maximum(count, 1), deviations(slice(None), rough)
+    rest, length = scratch.sum(axis=1) / size, _length(scratch)
+    share = size * (rest / length) ** 2  # Of the squared length, due to the error in ``rough``.
+    length *= np.sqrt(np.fmax(1 - share, 0))
+    if (cancelled := share > 0.5).any():
+        length[cancelled] = _length(deviations(cancelled, rough, rest))
+    return Piece(count, above, below, rough, rest, length)
+
+
+def count_true(flags: np.ndarray) -> Integers:
+    """By line. It is several times as quick as ``count_nonzero`` along an axis."""
+    return np.bitwise_count(np.packbits(flags, axis=1)).sum(axis=1, dtype=np.int64)
+
+
+def _masked(values: Array, mask: np.ndarray, out: Array | None = None) -> Array:
+    """``values`` where ``mask`` is -1, and 0 where it is 0. Unlike ``where``, it has no branch to mispredict."""
+    return np.bitwise_and(values.view(np.int64), mask, out=None if out is None else out.view(np.int64)).view(float)
+
+
 def _length(rows: Array) -> Array:
     lengths = np.sqrt(np.square(rows).sum(axis=1))
     doubtful = ~((lengths > 1e-140) & (lengths < 1e150))
-    if doubtful.any():
+    if doubtful.any() and (doubtful := doubtful & (rows != 0).any(axis=1)).any():
         scale = np.maximum(np.abs(rows[doubtful]).max(axis=1, initial=0), 1e-300)
         lengths[doubtful] = scale * np.sqrt(np.square(rows[doubtful] / scale[:, None]).sum(axis=1))
     return lengths

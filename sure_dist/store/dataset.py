@@ -42,8 +42,11 @@ def _attributes(journal: Journal) -> dict[str, Any]:
     """What is not a plain number or text is JSON text, so that the Dataset can also be saved as netCDF."""
     grid, request = journal.grid, journal.grid.latest
     theory: dict[str, dict[str, list[float | None]]] = {"exact": {}, "bound": {}}
+    troubled: list[int] = []
     for cell in sorted(journal.entries):
         for entry in journal.entries[cell]:
+            if entry.segment.failures and troubled[-1:] != [cell]:
+                troubled.append(cell)
             for kind, known in entry.segment.theory.items():
                 for name, value in known.items():
                     if name not in theory[kind]:
@@ -60,7 +63,7 @@ def _attributes(journal: Journal) -> dict[str, Any]:
         "variables": list(journal.variables),
         "headline": request.headline,
         "imprecise_cells": np.flatnonzero(grid.imprecise).tolist(),
-        "failures": journal.tally(grid.wanted).failures,
+        "failures": journal.tally(grid.wanted[troubled], troubled).failures,
     }
     plain = {"format_version": FORMAT_VERSION, "study": request.study, "seed": request.seed}
     return plain | {name: json.dumps(value) for name, value in structured.items()}
@@ -76,20 +79,20 @@ def _without_constant_dimensions(values: xr.Variable) -> tuple[tuple[Any, ...], 
 
 
 class _Reader:
-    """Remembers the last tile read, which holds all the variables."""
+    """Remembers the last tile that each thread has read, which holds all the variables."""
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
-        self._last: tuple[Any, Values] | None = None
-        self._lock = threading.Lock()
+        self._last = threading.local()
 
     def read(self, cells: list[int], start: int, stop: int) -> Values:
-        with self._lock:
-            if self._last is None or self._last[0] != (cells, start, stop):
-                self._last = None  # Frees its memory first.
-                self._last = (cells, start, stop), self.journal.read(cells, start, stop)
-            return self._last[1]
+        last = self._last
+        if getattr(last, "tile", None) != (cells, start, stop):
+            last.tile = last.values = None  # Frees its memory first.
+            last.values = self.journal.read(cells, start, stop)
+            last.tile = cells, start, stop
+        return last.values
 
 
 class _LazyVariable(BackendArray):

@@ -51,7 +51,7 @@ def passes(monkeypatch):
     monkeypatch.setattr(stream, "PIECE", 500)
     monkeypatch.setattr(stream, "_TILE_VALUES", 500)
     made = []
-    monkeypatch.setattr(MODULE, "pieces", lambda data: made.append(data) or stream.pieces(data))
+    monkeypatch.setattr(MODULE, "pieces", lambda data, digest: made.append(data) or stream.pieces(data, digest))
     return made
 
 

@@ -11,7 +11,7 @@ import sure_dist
 from sure_dist import InputError, summarize
 from sure_dist.analysis import stream
 from sure_dist.analysis.results import select
-from sure_dist.analysis.rounding import rounded
+from sure_dist.analysis.rounding import rounded, rounded_columns
 from sure_dist.numerics.moments import PIECE
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING
 from tests.analysis.datasets import noise, read, results
@@ -113,6 +113,18 @@ def test_a_store_gives_one_summary_by_every_route(tmp_path, client):
     assert abs(edf["mean"] - edf["exact"]) < 4 * edf["se"] < edf["exact"]
 
 
+def test_dask_is_passed_over_only_where_it_would_just_fetch_the_chunks(tmp_path, monkeypatch):
+    data = noise({"a": [1, 2, 3]}, 30)
+    data.to_zarr(tmp_path, consolidated=False, encoding={"x": {"chunks": (2, 7)}})
+    changed, lazy = (xr.open_zarr(tmp_path, consolidated=False) for _ in range(2))
+    changed["x"][0, 0] = 100
+    for derived in (changed, lazy + 1, lazy.isel(a=[2, 1, 0]), lazy.transpose("replication", "a"), lazy.persist()):
+        xr.testing.assert_identical(summarize(derived), summarize(derived.compute(scheduler="synchronous")))
+    monkeypatch.setattr("dask.threaded.get", None)
+    monkeypatch.setattr(xr.Dataset, "compute", None)
+    xr.testing.assert_identical(summarize(lazy), summarize(data))
+
+
 def test_odd_datasets_are_summarized_or_refused():
     data = noise({"a": [1, 2]})
     assert read(summarize(data.isel(replication=[])), a=1)["count"] == 0
@@ -161,6 +173,15 @@ def test_selections_take_values_as_a_user_types_them():
 )
 def test_a_mean_has_the_digits_that_its_standard_error_supports(numbers, texts):
     assert rounded(*numbers) == texts
+
+
+def test_columns_are_rounded_as_their_lines_are():
+    edges = np.outer([0.9949, 0.995, 0.9951, 1, 3.3], 10.0 ** np.arange(-14, 4)).ravel()
+    errors = [*edges, *np.nextafter(edges, 0), *np.nextafter(edges, INF), 0, 5e-324, 1.7e308, INF, NAN]
+    means = [0, -1e-20, 0.125, -1 / 3, 1e9 + 0.1, 1e15 / 3, 1e300, -INF, NAN]
+    lines = [(mean, float(se), other) for mean in means for se in errors for other in (2 / 3, 1e17, NAN)]
+    assert np.transpose(rounded_columns(*np.transpose(lines))).tolist() == [rounded(*line) for line in lines]
+    assert rounded_columns(np.zeros(0), np.zeros(0)) == [[], []]
 
 
 @settings(derandomize=True, deadline=None)
