@@ -1,5 +1,9 @@
 """``sure-dist summarize``."""
 
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -39,18 +43,19 @@ def summarize(
     levels: tuple[float, ...],
 ) -> None:
     """Print means, differences or quantiles with their standard errors."""
-    from sure_dist.analysis import comparison, quantiles, summary
-    from sure_dist.analysis.formats import table
-    from sure_dist.analysis.results import locate, select
-    from sure_dist.store.dataset import journal_dataset
-    from sure_dist.store.journal import Journal
-    from sure_dist.store.location import Location
-    from sure_dist.store.status import store_status
-
     if versus and levels:
         raise InputError("--versus compares means, so it cannot go with --quantile. Give one of them.")
-    journal = Journal(Location(store))
-    results = journal_dataset(journal)
+    with quick_start():
+        from sure_dist.analysis import comparison, quantiles, summary
+        from sure_dist.analysis.formats import table
+        from sure_dist.analysis.results import locate, select
+        from sure_dist.store.dataset import journal_dataset
+        from sure_dist.store.journal import Journal
+        from sure_dist.store.location import Location
+        from sure_dist.store.status import store_status
+
+        journal = Journal(Location(store))
+        results = journal_dataset(journal)
     narrowed = {locate(results, condition)[0] for condition in where}
     kept = [condition for condition in versus if locate(results, condition)[0] in narrowed]
     results = select(results, [*where, *kept], quantities)
@@ -64,6 +69,25 @@ def summarize(
     if quantities and (absent := [str(name) for name in found if name not in there]):
         click.echo(f"Note: no line has a value of {', '.join(absent)}.", err=True)
     end_with_status(store_status(journal))
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """Around the imports of a command that only reads a store. It spares more than half of a small summary's time.
+
+    xarray imports ``dask.array``, and so SciPy, if it can, although a journal needs neither. And what is made in here
+    lasts to the end, so the garbage collector need never look at it.
+    """
+    if "xarray" in sys.modules:  # The process is someone else's.
+        yield
+        return
+    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def end_with_status(now: "Status") -> None:
