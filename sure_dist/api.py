@@ -1,4 +1,7 @@
-"""Run jobs and look after their stores, from Python."""
+"""Run jobs and look after their stores, from Python.
+
+Each function imports what it needs, so that ``run`` can start its workers before anything slow.
+"""
 
 import os
 import time
@@ -7,12 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from sure_dist.engine.processes import collecting_seldom
 from sure_dist.errors import InputError, SureDistError
-from sure_dist.store.journal import Journal
-from sure_dist.store.location import Location
-from sure_dist.store.names import REPLICATION
-from sure_dist.store.runs import SILENT_SECONDS, last_run
-from sure_dist.store.status import Status, store_status
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     from sure_dist.engine.goal import Goal
     from sure_dist.engine.job import Job
     from sure_dist.engine.replay import Replay
+    from sure_dist.store.journal import Journal
+    from sure_dist.store.status import Status
 
 Place: TypeAlias = str | os.PathLike[str]
 JobLike: TypeAlias = "Job | Place | Mapping[str, Any]"
@@ -27,6 +28,7 @@ JobLike: TypeAlias = "Job | Place | Mapping[str, Any]"
 _LOADED_BYTES = 2**28
 
 
+@collecting_seldom()
 def run(
     job: JobLike,
     out: Place | None = None,
@@ -43,11 +45,19 @@ def run(
     file), or else to a local cluster of ``workers`` processes. Results of up to 256 MiB are loaded into memory, and
     larger ones are read from the store as they are needed.
     """
+    from sure_dist.engine.local import head_start
+
+    with head_start(likely=client is None and scheduler is None) as local:
+        from sure_dist.engine.submit import submit
+
+        goal = submit(
+            _as_job(job), out, client=client, scheduler=scheduler, workers=workers, progress=progress, local=local
+        )
+
     import xarray as xr
 
-    from sure_dist.engine.submit import submit
+    from sure_dist.store.names import REPLICATION
 
-    goal = submit(_as_job(job), out, client=client, scheduler=scheduler, workers=workers, progress=progress)
     location, tally = goal.journal.location, goal.journal.tally(goal.request.wanted, goal.cells)
     if tally.failed:
         message = f"{tally.failed:,} of {tally.total:,} replications failed, most with: {next(iter(tally.failures))}"
@@ -68,14 +78,18 @@ def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = Non
     return str(submit(_as_job(job), out, client=client, scheduler=scheduler, detach=True).journal.location)
 
 
-def status(store: Place) -> Status:
+def status(store: Place) -> "Status":
     """The state of a store and its counts of replications. A store at rest is checked for damage."""
-    return store_status(Journal(Location(store)))
+    from sure_dist.store.status import store_status
+
+    return store_status(_journal(store))
 
 
 def cancel(store: Place) -> bool:
     """Stop the job that is filling ``store``, wherever it runs, and wait for that. False if none was."""
-    location = Journal(Location(store)).location
+    from sure_dist.store.runs import SILENT_SECONDS, last_run
+
+    location = _journal(store).location
     record = last_run(location)
     if record is None or record.ended:
         return False
@@ -111,7 +125,7 @@ def replay(
 
     if isinstance(where, Mapping):
         where = [f"{axis}={label_text(value)}" for axis, value in where.items()]
-    journal = Journal(Location(store))
+    journal = _journal(store)
     cell = select(journal_dataset(journal), where)
     if open_axes := [axis for axis in axes_of(cell) if cell.sizes[axis] > 1]:
         example = " ".join(f"--where {axis}={label_text(cell[axis].values.tolist()[0])}" for axis in open_axes)
@@ -131,9 +145,18 @@ def results_of(goal: "Goal") -> "xr.Dataset":
 
 def _sliced(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
     """``results`` cut to the job's axis values, in its order, and to its largest number of replications."""
+    from sure_dist.store.names import REPLICATION
+
     positions = goal.journal.grid.positions_of(goal.request)
     fewer = {name: found for name, found in positions.items() if found != list(range(results.sizes[name]))}
     return results.isel(fewer | {REPLICATION: slice(max(goal.request.wanted))})
+
+
+def _journal(store: Place) -> "Journal":
+    from sure_dist.store.journal import Journal
+    from sure_dist.store.location import Location
+
+    return Journal(Location(store))
 
 
 def _as_job(job: JobLike) -> "Job":

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import shlex
 import time
 from pathlib import Path
@@ -38,25 +39,29 @@ def submit(
     dry_run: bool,
 ) -> None:
     """Run a job, or resume or extend it."""
-    from sure_dist.engine.processes import collect_seldom
+    from sure_dist.engine.local import head_start
+    from sure_dist.engine.processes import collecting_seldom
 
     started = time.monotonic()
-    collect_seldom()
+    click.get_current_context().with_resource(collecting_seldom())
     atexit.register(gc.freeze)  # Spares the last collection, which visits every object of every library.
+    # Once loaded, OpenBLAS has a thread spin on each other core for 2²⁸ cycles, where the workers are starting.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
-    from sure_dist.engine import submit as engine
-    from sure_dist.engine.connect import choose_scheduler
-    from sure_dist.engine.forecast import forecast
-    from sure_dist.engine.job import Job
-    from sure_dist.engine.progress import duration
-    from sure_dist.engine.settings import parse_assignment
+    with head_start(likely=scheduler is None and not (dry_run or detach)) as local:
+        from sure_dist.engine import submit as engine
+        from sure_dist.engine.connect import choose_scheduler
+        from sure_dist.engine.forecast import forecast
+        from sure_dist.engine.job import Job
+        from sure_dist.engine.progress import duration
+        from sure_dist.engine.settings import parse_assignment
 
-    job = Job.load(job_file, dict(map(parse_assignment, assignments)))
-    if dry_run:
-        choose_scheduler(None, scheduler, workers)
-        _show_forecast(forecast(job, out, workers), bool(job.precision))
-        return
-    goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach)
+        job = Job.load(job_file, dict(map(parse_assignment, assignments)))
+        if dry_run:
+            choose_scheduler(None, scheduler, workers)
+            _show_forecast(forecast(job, out, workers), bool(job.precision))
+            return
+        goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach, local=local)
     store = shlex.quote(str(goal.journal.location))
     if detach:
         click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")

@@ -120,10 +120,15 @@ class Cluster:
                 raise error
         return call.tag, result
 
-    def close(self) -> None:
-        """Give our tasks up, which stops them, and leave other jobs on the cluster alone. It waits for no answer."""
-        if self.workers:
+    def close(self, wait: bool = True) -> None:
+        """Give our tasks up, which stops them, and leave other jobs on the cluster alone. It waits for no answer.
+
+        Local workers are ended. With ``wait``, they are gone when this returns, and can write nothing more.
+        """
+        if self.workers and wait:
             self.workers.close()
+        elif self.workers:
+            self.workers.dismiss()
         with suppress(RuntimeError):  # The client's loop may have been closed.
             self._watching.cancel()
             for future in [*(call.future for call in self._calls.values()), *self._passed_over]:

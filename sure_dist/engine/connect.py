@@ -37,20 +37,24 @@ def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) ->
 
 
 @contextmanager
-def open_cluster(work: Work, client: Any, scheduler: str | None, workers: int | None) -> Iterator[Cluster]:
-    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else a local cluster."""
-    stack, local = ExitStack(), None
+def open_cluster(
+    work: Work, client: Any, scheduler: str | None, workers: int | None, local: LocalWorkers
+) -> Iterator[Cluster]:
+    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else ``local`` workers."""
+    stack, ours = ExitStack(), client is None and scheduler is None
     try:
+        if not ours:
+            local.close()
         if client is not None:
             _check_client(client)
         elif scheduler is not None:
             client = _connect(stack, scheduler)
         else:
             with uninterrupted():
-                client, local = _start_local(stack, work, workers or CPU_COUNT)
-        cluster = Cluster(client, work, local)
+                client = _start_local(stack, work, local, workers or CPU_COUNT)
+        cluster = Cluster(client, work, local if ours else None)
         stack.callback(cluster.close)
-        if local is None:
+        if not ours:
             cluster.check_versions()
         yield cluster
     finally:
@@ -67,10 +71,10 @@ def _check_client(client: Any) -> None:
         raise InputError("This client is closed or asynchronous. Pass one that is connected, and not asynchronous.")
 
 
-def _start_local(stack: ExitStack, work: Work, count: int) -> tuple[Any, LocalWorkers]:
+def _start_local(stack: ExitStack, work: Work, workers: LocalWorkers, count: int) -> Any:
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True))
-    workers = LocalWorkers(count, scratch, work.has_user_code)
     stack.callback(workers.close)
+    workers.order(count, scratch, work.has_user_code)
     stack.enter_context(_quiet_dask())
     from distributed import Client, LocalCluster, Security
 
@@ -90,7 +94,7 @@ def _start_local(stack: ExitStack, work: Work, count: int) -> tuple[Any, LocalWo
     workers.connect(scheduler.scheduler_address)
     client = Client(scheduler.scheduler_address, loop=scheduler.loop, security=plain, set_as_default=False)
     stack.callback(_close, client)
-    return client, workers
+    return client
 
 
 def _connect(stack: ExitStack, scheduler: str) -> Any:

@@ -3,6 +3,7 @@
 The driver keeps nothing that matters. Whenever it dies, the next one finds what is left by listing the journal.
 """
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +13,6 @@ from typing import NamedTuple, TypeVar
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat
-from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.sizing import Backlog
@@ -35,7 +35,6 @@ _HOPELESS_CELLS, _HOPELESS_CALLS = 500, 200
 _HOPELESS_SLOW_CALLS, _HOPELESS_SECONDS = 5, 10
 _QUIET_SECONDS = 30.0
 """When no result has come for this long, beyond what tasks should take, the user is told."""
-_load_libraries = uninterrupted()(load_libraries)
 
 
 class _Task(NamedTuple):
@@ -62,8 +61,11 @@ class Driver:
         self._failed_calls = 0.0
         self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
         self._started = time.monotonic()
+        # In a thread, these imports keep no worker waiting for its tasks, and no signal leaves them half done.
+        self._loading = threading.Thread(target=load_libraries, name="sure-dist imports")
 
     def run(self) -> None:
+        self._loading.start()
         try:
             self._fill()
         except BaseException as error:
@@ -72,6 +74,8 @@ class Driver:
             if not isinstance(error, StorageError):
                 self._show_what_is_there()
             raise
+        finally:
+            self._loading.join()
 
     def _fill(self) -> None:
         self._patiently(self.journal.repair)
@@ -83,7 +87,7 @@ class Driver:
             more = self._patiently(self.goal.advance)
         self._patiently(lambda: self.journal.ask_for(self.goal.request))
         if self.cluster:
-            self.cluster.close()
+            self.cluster.close(wait=False)
         self.progress.finish()
         self._patiently(lambda: self._write_arrays(self.heartbeat.check))
         done, failed, total, _ = self.journal.tally(self.goal.request.wanted, self.goal.cells)
@@ -100,13 +104,12 @@ class Driver:
                     self._write_arrays(self.heartbeat.check_ownership)
 
     def _prepare_arrays(self) -> None:
-        """While the workers start, or do their first tasks. From now on a new store opens, all NaN."""
-        _load_libraries()
+        """While the workers do their first tasks. From now on a new store opens, all NaN."""
         if not self.journal.headers:
             self._patiently(lambda: self._write_arrays(self.heartbeat.check))
 
     def _write_arrays(self, check: Callable[[], None]) -> None:
-        _load_libraries()
+        self._loading.join()
         keep_freed_memory()
         self.heartbeat.look()
         write_arrays(self.journal, check)
@@ -126,7 +129,7 @@ class Driver:
         while self._backlog or self._running:
             self.heartbeat.check()
             self._top_up(cluster)
-            if not prepared and (self._running or not cluster.addresses):
+            if not (prepared or self._loading.is_alive()):
                 self._prepare_arrays()
                 prepared = True
             if finished := cluster.next_result(0.25):

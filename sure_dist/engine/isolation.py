@@ -14,6 +14,7 @@ from typing import Any
 from sure_dist.engine.plan import Work
 from sure_dist.engine.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.studies.base import Block, Theory
 
 _SET_UP_SECONDS = 60.0
@@ -28,6 +29,7 @@ class IsolatedSimulator:
     """Stands in for a ``Simulator`` in a child process, which is started again whenever it is lost."""
 
     def __init__(self, work: Work) -> None:
+        keep_freed_memory()
         self._work = pickle.dumps(work)
         self._timeout = work.timeout
         self._child: subprocess.Popen[bytes] | None = None

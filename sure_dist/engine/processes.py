@@ -11,23 +11,27 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 import psutil
 
 _SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
-_SET_PARENT_DEATH_SIGNAL = 1  # From <linux/prctl.h>.
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36  # From <linux/prctl.h>.
+_SELDOM, _AFTER_IMPORTS = 50_000, 500_000
+"""New objects between collections. At its usual pace, the garbage collector takes a fifth of the time of imports."""
+_FROZEN_BY_PYTHON = 1000  # Some versions start with a few hundred objects frozen.
 
 
-def spawn(module: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def spawn(module: str) -> "subprocess.Popen[bytes]":
     """Run ``module`` with our import path, in a session of its own so that Ctrl-C reaches only us.
 
     On Linux the child ends with the calling thread.
     """
     path = os.pathsep.join(folder for folder in sys.path if folder and not _is_script_folder(folder))
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments],
+        [sys.executable, "-P", "-m", module, str(os.getpid())],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
@@ -56,6 +60,27 @@ def end(process: "subprocess.Popen[bytes]") -> None:
             pipe.close()
 
 
+def adopt_orphans() -> None:
+    """On Linux, inherit the descendants whose parents die. A container may have no init to wait for them."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def reap_orphans(but: Collection[int]) -> None:
+    """Wait for the adopted children that have ended. ``but`` are the ids of our own."""
+    if sys.platform == "linux":
+        with suppress(ChildProcessError):
+            while (dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and dead.si_pid not in but:
+                os.waitpid(dead.si_pid, 0)
+
+
+def end_descendants() -> None:
+    """Kill them all, and wait for them. Each round of deaths may leave us more orphans."""
+    while children := psutil.Process().children():
+        kill_family(*(child.pid for child in children))
+        psutil.wait_procs(children)
+
+
 def become_child() -> tuple[BinaryIO, BinaryIO]:
     """In a spawned process: follow the parent into death, and return the pipes from it and to it.
 
@@ -65,7 +90,7 @@ def become_child() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    collect_seldom()
+    gc.set_threshold(_SELDOM)
     follow_parent(int(sys.argv[1]))
     return requests, replies
 
@@ -79,9 +104,22 @@ def follow_parent(parent_id: int) -> None:
     threading.Thread(target=_follow, args=[parent_id], daemon=True).start()
 
 
-def collect_seldom() -> None:
-    """For a process of our own. At its usual pace, the garbage collector takes a fifth of the time of imports."""
-    gc.set_threshold(50_000)
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """So seldom that all the libraries of a run are loaded without a collection, which would find next to nothing."""
+    with ExitStack() as stack:
+        if 0 < (usual := gc.get_threshold()[0]) < _AFTER_IMPORTS:  # 0 means never.
+            stack.callback(gc.set_threshold, usual)
+            stack.callback(_age_objects)
+            gc.set_threshold(_AFTER_IMPORTS)
+        yield
+
+
+def _age_objects() -> None:
+    """Move them all to the oldest generation, unvisited, unless that would thaw what somebody has frozen."""
+    if gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+        gc.freeze()
+        gc.unfreeze()
 
 
 def _follow(parent_id: int) -> None:

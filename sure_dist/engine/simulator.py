@@ -1,5 +1,6 @@
 """Run a job's study in this process."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +46,9 @@ _limits: list[Any] = []
 
 @cache
 def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which is found only once it is loaded.
+    """SciPy has an OpenBLAS of its own, which is found only once it is loaded. It may be set to start serial."""
+    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+        import scipy.linalg  # noqa: F401
 
     return ThreadpoolController()
 

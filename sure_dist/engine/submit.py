@@ -13,6 +13,7 @@ from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.job import Job
+from sure_dist.engine.local import LocalWorkers
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.reproduction import check_reproduction
@@ -47,8 +48,12 @@ def submit(
     workers: int | None = None,
     detach: bool = False,
     progress: bool = True,
+    local: LocalWorkers | None = None,
 ) -> Goal:
-    """Returns when the store is complete or, with ``detach``, when the scheduler has the job."""
+    """Returns when the store is complete or, with ``detach``, when the scheduler has the job.
+
+    ``local`` are the workers for a local cluster, if they have had a head start.
+    """
     scheduler = choose_scheduler(client, scheduler, workers)
     if detach and client is None and scheduler is None:
         raise InputError(
@@ -70,7 +75,9 @@ def submit(
     with ExitStack() as stack:
         cluster = None
         if missing:
-            cluster = stack.enter_context(open_cluster(goal.plan.work, client, scheduler, workers))
+            cluster = stack.enter_context(
+                open_cluster(goal.plan.work, client, scheduler, workers, local or LocalWorkers())
+            )
         shown = stack.enter_context(Progress(progress))
         # A job can be left on a cluster whose workers are still to come. It is then checked when they do.
         check_later = bool(detach and cluster and not cluster.addresses)

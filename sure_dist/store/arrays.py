@@ -27,7 +27,7 @@ _METADATA = "zarr.json"
 
 
 def load_libraries() -> None:
-    """Import now what writing would import later, when it could be interrupted."""
+    """Import now what writing would import later."""
     import dask.array  # noqa: F401  xarray imports it when it first looks at an array.
     import xarray  # noqa: F401
     import zarr  # noqa: F401

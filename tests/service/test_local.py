@@ -1,5 +1,6 @@
 """The default cluster, from a shell, a script and a notebook."""
 
+import gc
 import ipaddress
 import os
 import pty
@@ -11,6 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import sure_dist
@@ -165,3 +167,36 @@ def test_bad_options_exit_2_and_write_nothing(processes, cli, arguments, cure):
     result = cli(*SUBMIT_GATED, *arguments)
     assert (result.exit_code, cure in result.stderr) == (2, True), result.stderr
     assert not Path("store").exists()
+
+
+ADOPTING = """
+import psutil, sure_dist
+from sure_dist.engine.processes import adopt_orphans
+adopt_orphans()  # Like a container's first process, which gets all the orphans and waits for none.
+sure_dist.run({"study": "parricide.py:simulate", "replications": 20}, "store", workers=1)
+print(psutil.Process().children(recursive=True))
+"""
+PARRICIDE = """
+import os, pathlib, signal
+def simulate(rng):
+    if not pathlib.Path("killed").exists():
+        pathlib.Path("killed").touch()
+        os.kill(os.getppid(), signal.SIGKILL)
+    return {"x": rng.normal()}
+"""
+
+
+@pytest.mark.slow
+def test_the_children_that_run_a_users_study_are_waited_for_even_if_their_worker_dies(processes):
+    Path("parricide.py").write_text(PARRICIDE)
+    result = finish(processes.start(sys.executable, "-c", ADOPTING))
+    assert_ended(result, 0)
+    assert result.stdout == "[]\n"
+
+
+def test_a_refused_run_leaves_no_process_and_the_collector_as_it_was(tmp_path):
+    before, usual = set(psutil.Process().children()), gc.get_threshold()
+    with pytest.raises(sure_dist.InputError):
+        sure_dist.run({"replications": -1}, tmp_path / "store")
+    assert set(psutil.Process().children()) <= before
+    assert gc.get_threshold() == usual
