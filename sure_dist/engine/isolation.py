@@ -134,8 +134,11 @@ def _serve() -> None:
         except Exception:  # It may be of a class that only this process has.
             reply = None, SureDistError(traceback.format_exc())
         watchdog.set(None)
-        pickle.dump(reply, replies, protocol=5)
-        replies.flush()
+        try:
+            pickle.dump(reply, replies, protocol=5)
+            replies.flush()
+        except BrokenPipeError:  # The worker has died, and its pipes close a moment before we follow it.
+            os._exit(1)
 
 
 if __name__ == "__main__":
