@@ -47,8 +47,8 @@ def _one_pass(results: xr.Dataset, levels: np.ndarray, margin: float) -> dict[st
     statuses = Statuses(size)
     searches = {str(name): _Search(size, length, levels, margin) for name in results.data_vars}
     for cells, values in pieces(results, _digest):
-        for name, rows in values.items():
-            (statuses if name == STATUS else searches[name]).add(cells, rows)
+        for name in list(values):  # Each is freed as it is used, or a wide box would outlast the reading of the next.
+            (statuses if name == STATUS else searches[name]).add(cells, values.pop(name))
         if any(search.missed for search in searches.values()):
             return None
     return {name: search.columns(statuses) for name, search in searches.items()}

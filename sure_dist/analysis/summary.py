@@ -112,7 +112,7 @@ def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr
     variables = {}
     for name, found in columns.items():
         table = np.stack(list(found.values()), axis=-1).reshape(*sizes.values(), len(found))
-        variables[name] = ([*sizes, STATISTIC], table, results[name].attrs | kind)
+        variables[name] = ([*sizes, STATISTIC], table, results.variables[name].attrs | kind)
     coordinates = {name: values.variable for name, values in results.coords.items() if REPLICATION not in values.dims}
     coordinates |= {axis.dims[0]: axis for axis in more_axes}
     statistics = list(next(iter(columns.values()), ("mean", "se", *COUNTS, "exact")))
@@ -132,7 +132,7 @@ def summarized(results: Results) -> xr.Dataset:
 
 def statistic(summary: xr.Dataset, quantity: str, name: str) -> np.ndarray:
     """One statistic by cell: NaN if ``summary`` lacks it. "estimate" is the mean, or the quantile."""
-    names = summary[STATISTIC].values.tolist()
+    names = summary.variables[STATISTIC].values.tolist()
     name = estimate_name(summary) if name == "estimate" else name
     table = summary.variables[quantity].transpose(*axes_of(summary), STATISTIC).values
     return table[..., names.index(name)] if name in names else np.full(table.shape[:-1], np.nan)
