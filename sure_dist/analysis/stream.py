@@ -64,8 +64,10 @@ class Stream:
 
     def map(self, work: Callable[[Box], Found], boxes: Iterable[Box]) -> Iterator[tuple[np.ndarray, Found]]:
         """Each box's cells and what ``work`` gives for it, in order. If boxes are small, threads work ahead."""
-        keep_freed_memory()
-        ahead = _THREADS if self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES else 0
+        threads = 1 if self._graphs else _THREADS  # Dask has threads of its own, each of which would keep memory.
+        if not self._graphs:
+            keep_freed_memory()
+        ahead = threads if self._width * min(self.length, PIECE) <= 2 * _TILE_VALUES else 0
         waiting: deque[tuple[np.ndarray, Future[Found]]] = deque()
         with ThreadPoolExecutor(max(1, ahead)) as pool:
             for box in boxes:
