@@ -119,7 +119,7 @@ def uniforms(key: Key, replications: Integers, size: int, part: int) -> Array:
 
 
 @inline
-def _squared_length(stream: Stream, spare_normal: Lanes, degrees: float) -> Lanes:
+def _quick_chi_square(stream: Stream, spare_normal: Lanes, degrees: float) -> Lanes:
     """χ², without rejection where the degrees are few: each two of them are -2 log U."""
     if degrees > _FEW_DEGREES:
         return chi_square(stream, degrees)
@@ -138,5 +138,5 @@ def normal_and_chi_square(key: Key, replications: Integers, degrees: float) -> t
     for at in range(0, count, WIDTH):
         normal, spare, stream = normal_pair(open_stream(key, load_first(replications, at, count - at), 0, 0))
         store_first(normals, at, count - at, normal)
-        store_first(chi_squares, at, count - at, _squared_length(stream, spare, degrees))
+        store_first(chi_squares, at, count - at, _quick_chi_square(stream, spare, degrees))
     return normals, chi_squares

@@ -22,9 +22,9 @@ def aligned_lines(count: int) -> Array:
 
 
 @inline
-def aligned_rows(count: int) -> Array:
-    """The same as ``count`` × ``WIDTH``."""
-    return aligned_lines(count)[: count * WIDTH].reshape(count, WIDTH)
+def aligned_rows(count: int, width: int = WIDTH) -> Array:
+    """The same as ``count`` × ``width``, for a ``width`` of whole vectors."""
+    return aligned_lines(count * width // WIDTH)[: count * width].reshape(count, width)
 
 
 def aligned_array(*shape: int) -> Array:

@@ -30,7 +30,7 @@ from sure_dist.numerics.lanes import (
     total,
 )
 from sure_dist.numerics.rows import row_dot, row_product
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.workspace import aligned_rows
 
 _MAX_CONDITION = 1e4  # Of the unit columns. Updating the inverse of XᵀX loses its square in relative accuracy.
 _MAX_PARTS = 500
@@ -125,12 +125,6 @@ def _part(kept: list[int], free: Integers, inverse: Array, outside: Array) -> Pa
 
 
 @inline
-def _aligned(rows: int, width: int) -> Array:
-    """An empty table that starts on a cache line, for a ``width`` of whole vectors."""
-    return aligned_lines(rows * width // WIDTH)[: rows * width].reshape(rows, width)
-
-
-@inline
 def _holds(columns: int, at: int) -> Mask:
     """Which of the ``WIDTH`` columns from ``at`` are in a set."""
     return (splat(columns >> at) >> lane_numbers()) & 1 != 0
@@ -192,8 +186,8 @@ def _search(
     and kept columns, number kept, and the column that it has yet to drop, or -1.
     """
     covariance, weights, count, width = part.covariance, part.weights, part.full_count, len(part.weights)
-    coefficients, variances = _aligned(count + 1, width), _aligned(count + 1, width)
-    factors, rss, rises = _aligned(count, width), np.zeros(count + 1), np.empty(width)
+    coefficients, variances = aligned_rows(count + 1, width), aligned_rows(count + 1, width)
+    factors, rss, rises = aligned_rows(count, width), np.zeros(count + 1), np.empty(width)
     waiting = np.empty((count + 2, 5), np.int64)
     for j in range(width):
         variances[0, j] = covariance[j, j]
