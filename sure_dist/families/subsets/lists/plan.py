@@ -20,16 +20,19 @@ BLOCK = 6
 """Sums that are taken together. Each is two registers wide, which leaves four of the sixteen in AVX2."""
 
 STEP = np.dtype(
-    [(name, np.int32) for name in ("start", "stop", "line", "uncle_line", "parent_line", "centre_line")]
+    [(name, np.int32) for name in ("start", "stop", "line", "uncle_line", "first_heir", "end_heir")]
     + [(name, np.int32) for name in ("level", "parent_level", "parent", "position")]
     + [(name, np.float64) for name in ("uncle_factor", "parent_factor", "sign", "penalties", "handicap")]
 )
 """A step goes from its ``parent`` step down to the next node where a model ends or the tree forks.
 
-It adds ``sign`` times the squares of the ``Plan.runs`` from ``start`` to ``stop``. Or, if it has an ``uncle_line``, it
-goes down one node, whose coordinate it works out and leaves in ``line``; that of the centre is kept in ``centre_line``.
-Sums of squares wait at the ``level`` of the node's depth. The model at ``position`` in the list pays so many
-``penalties`` and a ``handicap``, which is infinite if no model ends here.
+It adds ``sign`` times the squares of the ``Plan.runs`` from ``start`` to ``stop``. Sums of squares wait at the
+``level`` of the node's depth. The model at ``position`` in the list pays so many ``penalties`` and a ``handicap``,
+which is infinite if no model ends here.
+
+An *heir* goes down one node, whose coordinate it works out from ``uncle_line`` and its parent's, and leaves in
+``line``. The heirs come after all the other steps. Each step tries its own, from ``first_heir`` up to ``end_heir``,
+while its coordinate is still in registers.
 """
 
 _TIE = 1e-9  # The last model pays this much more than the first, so that rounding does not decide between equals.
@@ -54,7 +57,7 @@ def orthogonal_plan(tree: Tree, penalties: Array) -> Plan:
     """Each column is a coordinate of the data. ``penalties`` says how many each model pays."""
     columns = np.where(tree.adding, tree.moves, 2 * tree.width - 1 - tree.moves)
     steps, runs, _ = _steps(tree, penalties, columns * WIDTH, np.zeros(len(columns), dtype=bool))
-    return Plan(*_Blocks(tree.width).arrays(), steps, runs)
+    return Plan(*_Blocks(tree.width).arrays(), _heirs_last(steps), runs)
 
 
 def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array) -> Plan:
@@ -77,18 +80,14 @@ def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array
         lines[savings > 0] = blocks.add(weights, np.flatnonzero(savings), products[0])
         summed &= savings == 0
     lines[summed] = blocks.add(directions, np.flatnonzero(summed), 0)
-    # Nodes of one depth and column are never needed at once, so they share a line, which spares the cache.
-    shared = np.unique((tree.depths * tree.width + tree.moves)[inherits], return_inverse=True)[1]
-    lines[inherits] = blocks.end + shared * WIDTH
-    free = blocks.end + (shared.max(initial=-1) + 1) * WIDTH
+    lines[inherits] = blocks.end + np.arange(inherits.sum()) * WIDTH
 
     steps, runs, ends = _steps(tree, penalties, lines, inherits)
     nodes, chosen = np.flatnonzero(inherits), inherits[ends]
-    steps["line"][chosen], steps["centre_line"][chosen] = lines[nodes], free + np.arange(len(nodes)) * WIDTH
+    steps["line"][chosen] = lines[nodes]
     steps["uncle_line"][chosen], steps["uncle_factor"][chosen] = lines[uncles[nodes]], 1 / own[nodes]
-    steps["parent_line"][chosen] = lines[tree.parents[nodes]]
     steps["parent_factor"][chosen] = -parental[nodes] / own[nodes]
-    return Plan(*blocks.arrays(), steps, runs)
+    return Plan(*blocks.arrays(), _heirs_last(steps), runs)
 
 
 def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tuple[np.ndarray, Integers, Integers]:
@@ -112,6 +111,19 @@ def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tu
     steps["position"][scored], steps["penalties"][scored] = firsts, penalties[firsts]
     steps["handicap"][scored] = _TIE * firsts / len(tree.leaves)
     return steps, runs, ends
+
+
+def _heirs_last(steps: np.ndarray) -> np.ndarray:
+    """Move the heirs to the end, in order of their parents. One that is a parent also stays, with no model."""
+    inherits = steps["uncle_line"] > 0
+    stays = ~inherits
+    stays[steps["parent"]] = True
+    steps["parent"] = (np.cumsum(stays) - 1)[steps["parent"]]
+    front, heirs = steps[stays], steps[inherits]
+    heirs = heirs[np.argsort(heirs["parent"], kind="stable")]
+    bounds = len(front) + np.searchsorted(heirs["parent"], np.arange(len(front) + 1))
+    front["first_heir"], front["end_heir"], front["handicap"][inherits[stays]] = bounds[:-1], bounds[1:], np.inf
+    return np.concatenate([front, heirs])
 
 
 def _touched(vectors: Array) -> Flags:
