@@ -113,6 +113,11 @@ class Family(ABC):
             return None
         return self.design.basis if self.rotation is None else self.design.basis @ self.rotation
 
+    @cached_property
+    def basis_rows(self) -> Array | None:
+        """The transpose of ``basis``, C-contiguous."""
+        return None if self.basis is None else np.ascontiguousarray(self.basis.T)
+
     @abstractmethod
     def tune(self, y: Array) -> Fit:
         """Choose s for each row of ``y``, which is C-contiguous and must not be changed."""

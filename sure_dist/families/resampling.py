@@ -35,12 +35,11 @@ def gaussian_noise(
     return TileNoise(fill, dimension)
 
 
-def residual_noise(key: Key, replications: Integers, pools: Array, basis: Array | None) -> TileNoise:
-    """n picks from each centre's pool of n, as coordinates in ``basis``."""
-    basis_rows = None if basis is None else np.ascontiguousarray(basis.T)
+def residual_noise(key: Key, replications: Integers, pools: Array, basis_rows: Array | None) -> TileNoise:
+    """n picks from each centre's pool of n, as coordinates along ``basis_rows``."""
 
     def fill(seats: Seats, first: int, out: Array) -> None:
-        picks = out if basis is None else np.empty((*out.shape[:2], len(basis), WIDTH))
+        picks = out if basis_rows is None else np.empty((*out.shape[:2], pools.shape[1], WIDTH))
         _pick(key, replications[seats.centres], seats.numbers, first, pools, seats.centres, picks.reshape(len(out), -1))
         if basis_rows is not None:
             _rotate(picks, basis_rows, out)

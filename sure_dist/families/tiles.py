@@ -19,7 +19,7 @@ from sure_dist.numerics.workspace import aligned_array
 # These decide which stream serves which draw, so changing them changes results.
 FEW_DRAWS = 128
 _FEW_VALUES = 2**13
-_LONGEST = 2**10
+LONGEST = 2**12  # Random numbers in a draw. A step of longer ones would leave the cache.
 _CACHED_VALUES = 2**16
 
 
@@ -37,17 +37,12 @@ class TileNoise(NamedTuple):
     width: int
 
 
-def suits_tiles(draws: int, width: int) -> bool:
-    """Whether draws of ``width`` random numbers would keep most lanes busy, and a step in the cache."""
-    return width <= _LONGEST and (_across_centres(draws, width) or draws >= 2.5 * (-draws % WIDTH))
-
-
 def draw_in_tiles(
     scan: Callable[[Tiles], None], centres: Array, anchors: np.ndarray, variances: Array, noise: TileNoise, draws: int
 ) -> Draws:
     """Run ``scan`` on ``draws`` draws about each centre, a cache-full at a time."""
     count, dimension = centres.shape
-    across = _across_centres(draws, noise.width)
+    across = across_centres(draws, noise.width)
     if across:  # Idle lanes repeat the last centre.
         owners, numbers = np.minimum(np.arange(count + -count % WIDTH), count - 1), np.zeros(WIDTH, np.int64)
     else:
@@ -92,9 +87,9 @@ def report(found: Array, tile: int, step: int, tuning: Lanes, term: Lanes, df: L
     store(found, at + 2 * WIDTH, df)
 
 
-def _across_centres(draws: int, width: int) -> bool:
-    """Whether a centre is so little work that a task will hold many centres."""
-    return draws <= FEW_DRAWS and draws * width <= _FEW_VALUES
+def across_centres(draws: int, width: int) -> bool:
+    """Whether a centre is so little work that a task will hold many, or its draws would leave many lanes idle."""
+    return (draws <= FEW_DRAWS and draws * width <= _FEW_VALUES) or draws < 2.5 * (-draws % WIDTH)
 
 
 @kernel

@@ -8,8 +8,9 @@ from sure_dist.families.bootstrap import gaussian_draws, scanned_draws
 from sure_dist.families.monte_carlo import trial
 from sure_dist.families.resampling import gaussian_noise, residual_noise
 from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
+from sure_dist.families.threshold.short import LONGEST_SORTED
 from sure_dist.families.threshold.stopping import FAILURE, plan_pauses, safe_gap
-from sure_dist.families.tiles import draw_in_tiles, suits_tiles
+from sure_dist.families.tiles import draw_in_tiles
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, store
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -60,7 +61,7 @@ def full_scan(family, centre, variance, draws):
             normals, units = random_numbers(KEY, at, n - nulls, nulls)
             depths = np.cumsum(-np.log(units) / np.arange(nulls, 0, -1)[:, None], axis=0)
             noise.append(np.vstack([normals, -special.ndtri(-np.expm1(-depths) / 2)]).T)
-    elif suits_tiles(draws, n):
+    elif n <= LONGEST_SORTED:
         noise = noise_in_rows(gaussian_noise(KEY, np.arange(1), 1.0, n), 1, n, draws)[0]
     else:
         noise = [GAUSSIAN.draw(KEY, np.arange(1), n, part) for part in range(draws)]

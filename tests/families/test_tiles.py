@@ -30,6 +30,7 @@ FAMILIES = {
     "nested_subsets": ("nested_subsets", DESIGN, {}),
     "hard_threshold": ("hard_threshold", Problem(17), {"penalty": 3}),
     "listed": ("subsets", Problem(9), {"models": MODELS}),
+    "listed, long runs": ("subsets", Problem(44), {"models": [range(1, 19), [2, 19, 20], range(1, 41), range(21, 42)]}),
     "listed, correlated": ("subsets", DESIGN, {"models": MODELS[:5]}),
     "listed, empty": ("subsets", Problem(3), {"models": [[]]}),
     "best_subset": ("best_subset", DESIGN, {}),
@@ -60,7 +61,7 @@ def test_a_scan_gives_what_the_monte_carlo_step_does(case, kind, count, draws):
     pools = rng.integers(-2, 3, (count, problem.n)) * 1.0 if "largest" in case else rng.normal(size=(count, problem.n))
     variances, noise = np.full(count, 0.7), gaussian_noise(KEY, np.arange(count), 0.7, family.dimension)
     if kind == "residual":
-        variances, noise = rng.uniform(0.5, 3, count), residual_noise(KEY, np.arange(count), pools, family.basis)
+        variances, noise = rng.uniform(0.5, 3, count), residual_noise(KEY, np.arange(count), pools, family.basis_rows)
     values, anchors = noise_in_rows(noise, count, family.dimension, draws), family.anchor(centres, variances)
     plain = trial(family, centres, values, variances, anchors)
     expected = np.reshape([plain.fit.tuning, plain.plain_term - plain.fixed_term, plain.fit.df], (3, count, draws))
@@ -107,7 +108,7 @@ def test_resampled_residuals_are_turned_into_the_basis(dimension):
     rng, replications = np.random.default_rng(2), np.arange(18)
     pools, basis = rng.standard_normal((18, 11)), rng.standard_normal((dimension, 11)).T
     picks = noise_in_rows(residual_noise(KEY, replications, pools, None), 18, 11, 5)
-    turned = noise_in_rows(residual_noise(KEY, replications, pools, basis), 18, dimension, 5)
+    turned = noise_in_rows(residual_noise(KEY, replications, pools, basis.T.copy()), 18, dimension, 5)
     np.testing.assert_allclose(turned, picks @ basis, atol=1e-12)
 
 

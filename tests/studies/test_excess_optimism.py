@@ -51,3 +51,12 @@ def test_memory_does_not_grow_with_replications_times_the_columns_of_a_wide_desi
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4000 * 50_000 / 4
+
+
+@pytest.mark.parametrize(
+    ("family", "draws", "grain"),
+    [("nearest_neighbors", 0, 16), ("nearest_neighbors", 19, 16), ("nearest_neighbors", 500, 1), ("shrinkage", 19, 1)],
+)
+def test_slow_replications_that_share_lanes_are_not_cut_apart(tmp_path, family, draws, grain):
+    study = load_study("excess_optimism", Files(tmp_path))
+    assert study.grain_of(make_cell(study, family=family, n=5000, signal="zero", bootstrap_draws=draws)) == grain

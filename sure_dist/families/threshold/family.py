@@ -13,9 +13,9 @@ from sure_dist.families.threshold.anchor import anchors
 from sure_dist.families.threshold.dense import draw_dense
 from sure_dist.families.threshold.formulas import estimate_and_df
 from sure_dist.families.threshold.search import best_thresholds
-from sure_dist.families.threshold.short import scan_tiles
+from sure_dist.families.threshold.short import LONGEST_SORTED, scan_tiles
 from sure_dist.families.threshold.sparse import draw_sparse, is_sparse
-from sure_dist.families.tiles import draw_in_tiles, suits_tiles
+from sure_dist.families.tiles import draw_in_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -77,7 +77,7 @@ class SoftThreshold(Family):
         return Draws(*out)
 
     def can_scan(self, centres: Array) -> Flags:
-        return np.ones(len(centres), dtype=bool)
+        return np.full(len(centres), self.dimension <= LONGEST_SORTED)
 
     def scan(self, tiles: Tiles) -> None:
         """Gaussian noise goes to ``shortcut``, and under any other this family has no control variate."""
@@ -96,7 +96,7 @@ class SoftThreshold(Family):
     ) -> Draws:
         variances, sigma = np.full(len(centres), variance), self.problem.sigma
         fixed = self.anchor(centres, variances)
-        if not sparse and suits_tiles(draws, self.dimension):
+        if not sparse and self.dimension <= LONGEST_SORTED:
             scan = partial(scan_tiles, garrote=self._garrote, controlled=True, sigma=sigma)
             noise = gaussian_noise(key, replications, variance, self.dimension)
             return draw_in_tiles(scan, centres, fixed, variances, noise, draws)

@@ -11,6 +11,9 @@ from sure_dist.numerics.lanes import WIDTH, load, splat, store
 from sure_dist.numerics.sorting import BLOCK, pad_blocks, sort_blocks
 from sure_dist.numerics.workspace import aligned_lines
 
+LONGEST_SORTED = 2**10
+"""Longer rows are split sooner than a network sorts them. Changing this changes bootstrap results."""
+
 
 def scan_tiles(tiles: Tiles, garrote: bool, controlled: bool, sigma: float) -> None:
     """The edf term has its control variate only if ``controlled``. Thresholds are multiplied by ``sigma``."""

@@ -87,10 +87,6 @@ class Source:
         return np.ascontiguousarray(self._span.T)
 
     @cached_property
-    def _basis_rows(self) -> Array | None:
-        return None if self.family.basis is None else np.ascontiguousarray(self.family.basis.T)
-
-    @cached_property
     def _rotation_rows(self) -> Array | None:
         return None if self.family.rotation is None else np.ascontiguousarray(self.family.rotation.T)
 
@@ -116,4 +112,4 @@ class Source:
         return rows if self.family.basis is None else row_product(rows, self.family.basis)
 
     def _in_full(self, rows: Array) -> Array:
-        return rows if self._basis_rows is None else row_product(rows, self._basis_rows)
+        return rows if self.family.basis_rows is None else row_product(rows, self.family.basis_rows)

@@ -4,9 +4,11 @@ from functools import cache, lru_cache, partial
 
 from sure_dist.families.base import Family
 from sure_dist.families.catalogue import family_class
+from sure_dist.families.tiles import across_centres
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import is_plugin, load_plugin
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.lanes import WIDTH
 from sure_dist.studies.base import Simulation, Study, Theory
 from sure_dist.studies.excess_optimism.batches import Batches, batch_size
 from sure_dist.studies.excess_optimism.model import Model
@@ -58,7 +60,10 @@ class ExcessOptimism(Study):
         return replication + cell["bootstrap_draws"] * draw
 
     def grain_of(self, cell: Cell) -> int:
-        return batch_size(self.model(cell).n, cell["bootstrap_draws"]) if is_plugin(cell["family"]) else 1
+        n, draws = self.model(cell).n, cell["bootstrap_draws"]
+        if is_plugin(cell["family"]):
+            return batch_size(n, draws)
+        return WIDTH if family_class(cell["family"]).rows_in_lanes and across_centres(draws, n) else 1
 
     def theory(self, cell: Cell) -> Theory:
         if is_plugin(cell["family"]):

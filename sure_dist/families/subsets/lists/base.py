@@ -63,10 +63,10 @@ class ListSearch(Search):
         return _members(self.entries, self._bounds, choice, self.columns)
 
     def can_scan(self, centres: Array) -> Flags:
-        return self.can_draw(centres) & (not self.gathered)
+        return self.can_draw(centres)
 
     def scan(self, tiles: Tiles, penalty: float) -> None:
-        self._scanner.scan(tiles, self.places, penalty)
+        self._column_scanner.scan(tiles, self.places, penalty)
 
     def can_draw(self, centres: Array) -> Flags:
         used = centres if len(self.places) == centres.shape[1] else centres.take(self.places, axis=1)
@@ -82,7 +82,15 @@ class ListSearch(Search):
 
     @cached_property
     def _scanner(self) -> TreeScan:
-        return TreeScan(self.plan, self.size, self.tuning(np.arange(self.count), self.ranks), self.ranks)
+        return self._scanner_of(self.plan, self.size)
+
+    @cached_property
+    def _column_scanner(self) -> TreeScan:
+        """For the coordinates at ``places`` as they are. Only Gaussian noise can be gathered."""
+        return self._scanner
+
+    def _scanner_of(self, plan: Plan, size: int) -> TreeScan:
+        return TreeScan(plan, size, self.tuning(np.arange(self.count), self.ranks), self.ranks)
 
     def _choose_by_residuals(self, reduced: Array, penalties: Array) -> Integers:
         least, choice = np.full(len(reduced), np.inf), np.zeros(len(reduced), np.int64)

@@ -1,10 +1,13 @@
 """The search through a list of models on orthogonal columns."""
 
+from functools import cached_property
+
 import numpy as np
 
 from sure_dist.families.base import Draws
 from sure_dist.families.subsets.lists.base import ListSearch
-from sure_dist.families.subsets.lists.plan import orthogonal_plan
+from sure_dist.families.subsets.lists.plan import Plan, orthogonal_plan
+from sure_dist.families.subsets.lists.scan import TreeScan
 from sure_dist.families.subsets.lists.tree import grow
 from sure_dist.families.subsets.marks import edf_terms, mask
 from sure_dist.numerics.arrays import Array, Integers
@@ -25,7 +28,7 @@ class OrthogonalList(ListSearch):
     def __init__(self, models: list[list[int]], columns: int) -> None:
         super().__init__(models, columns)
         self.places = np.unique(self.entries)
-        members = [np.searchsorted(self.places, model) for model in models]
+        self._columns = members = [np.searchsorted(self.places, model) for model in models]
         labels = _labels_of_runs(members, len(self.places))
         _, leaders, run, lengths = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         long = lengths >= _LONG_RUN
@@ -37,8 +40,7 @@ class OrthogonalList(ListSearch):
 
         self._model_slots = [np.union1d(starts[at[widths[at] > 0]], starts[at[widths[at] > 1]] + 1) for at in members]
         self.ranks = self.penalties = self.lengths.astype(float)
-        tree = grow([slots.tolist() for slots in self._model_slots], self.size, may_drop=True)
-        self.plan = orthogonal_plan(tree, self.penalties)
+        self.plan = self._plan(self._model_slots, self.size)
 
     def reduce(self, y: Array) -> Array:
         return _lengths(y, self.places, self._slots, self.size)
@@ -57,6 +59,14 @@ class OrthogonalList(ListSearch):
         ranks = self.ranks[choice]
         terms = edf_terms(y, noise, variances, self.members(choice.ravel()), self.members(anchors))
         return Draws(self.tuning(choice, ranks), terms, ranks)
+
+    @cached_property
+    def _column_scanner(self) -> TreeScan:
+        size = len(self.places)
+        return self._scanner_of(self._plan(self._columns, size), size) if self.gathered else self._scanner
+
+    def _plan(self, models: list[Integers], size: int) -> Plan:
+        return orthogonal_plan(grow([model.tolist() for model in models], size, may_drop=True), self.penalties)
 
 
 def _labels_of_runs(models: list[Integers], columns: int) -> Integers:
