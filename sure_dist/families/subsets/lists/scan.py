@@ -112,7 +112,7 @@ def _offer(least: Lanes, best: Lanes, step: Any, number: int, penalty: Lanes, ga
 
 
 @borrowing
-def _follow(steps: np.ndarray, ends: Integers, slots: Integers, followed: Integers, count: int) -> int:
+def _follow(steps: np.ndarray, ends: np.ndarray, slots: Integers, followed: np.ndarray, count: int) -> int:
     """Add the paths to the ``ends`` to the ``count`` steps that are ``followed``, parents first. Returns the new count.
 
     The slot of a step is its place among those followed, or -1.
@@ -130,7 +130,7 @@ def _follow(steps: np.ndarray, ends: Integers, slots: Integers, followed: Intege
 
 @borrowing
 def _cross(
-    steps: np.ndarray, runs: Integers, slots: Integers, followed: Integers, lines: Array, centres: Array, out: Array
+    steps: np.ndarray, runs: Integers, slots: Integers, followed: np.ndarray, lines: Array, centres: Array, out: Array
 ) -> None:
     """⟨Py, y − centre⟩ at each followed step, in the line of its slot."""
     for slot in range(1, len(followed)):
