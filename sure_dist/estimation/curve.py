@@ -102,7 +102,7 @@ def _users(family: UserFamily, y: Array, fit: Fit) -> Curve:
         positions = np.arange(float(len(domain.values)))
     else:
         assert plan is not None
-        knots = np.append(plan.knots, fit.detail)
+        knots = np.append(plan.knots, fit.detail.positions)
         knots = np.unique(knots[np.isfinite(knots)])
         positions = np.union1d(np.interp(np.linspace(0, len(knots) - 1, _POINTS), range(len(knots)), knots), knots)
     s = domain.tuning(positions)

@@ -176,15 +176,26 @@ def test_a_row_is_tuned_alike_alone_and_among_others(name, given):
     np.testing.assert_allclose([tuner.tune(row[None]).df[0] for row in y], tuner.tune(y).df, atol=1e-7)
 
 
-@pytest.mark.parametrize(("name", "given", "most"), [("Shrinkage", {"n": 1000}, 8), (*SEVERAL_MINIMA[1], 17)])
+@pytest.mark.parametrize(("name", "given", "most"), [("Shrinkage", {"n": 1000}, 7), (*SEVERAL_MINIMA[1], 12)])
 def test_a_smooth_family_is_called_only_a_few_times_for_each_data_set(monkeypatch, name, given, most):
     tuner, mean = typical(name, given)
     y, rows = mean + np.random.default_rng(0).standard_normal((200, len(mean))), []
     assert tuner.sketch
     estimate = tuner.code.instance.estimate
     monkeypatch.setattr(tuner.code.instance, "estimate", lambda y, s: rows.append(len(y)) or estimate(y, s))
-    tuner.tune(y)
+    tuner.stein(y, tuner.tune(y))
     assert len(y) < sum(rows) <= most * len(y)
+
+
+def test_where_sure_is_level_the_lowest_s_wins():
+    """Far from zero, this rule changes no value until s is large."""
+    tuner, mean = typical("SmoothHard", {"n": 30, "signal": "constant", "amplitude": 3})
+    y = mean + np.random.default_rng(0).standard_normal((300, len(mean)))
+    assert tuner.sketch
+    fit = tuner.tune(y)
+    unchanged = (fit.estimate == y).all(axis=1)
+    assert unchanged.sum() > 100
+    assert not fit.tuning[unchanged].any()
 
 
 @pytest.mark.parametrize("predicted", [True, False])

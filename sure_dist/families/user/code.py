@@ -93,15 +93,18 @@ class Code:
         return bool(value)
 
     @np.errstate(all="ignore")  # The search visits 0 and infinity, and results are checked anyway.
-    def __call__(self, y: Array, s: Any) -> Values:
-        """The family at ``s``, which is one value of its grid, or a column with a value of its range for each row."""
+    def __call__(self, y: Array, s: Any, with_df: bool = True) -> Values:
+        """The family at ``s``, which is one value of its grid, or a column with a value of its range for each row.
+
+        Unless it is ``with_df``, df is given as 0.
+        """
         given = _read_only(y), _read_only(s) if isinstance(s, np.ndarray) else s
         estimate = self._result("estimate", *given)
         if estimate.shape != y.shape:
             raise self._misshapen("estimate", estimate, y, s, f"{y.shape}, the estimate of the mean of each row.")
         if estimate.dtype != np.float64 or not estimate.flags.carray:
             estimate = np.array(estimate, dtype=float, order="C")
-        df = self._result("df", *given)
+        df = self._result("df", *given) if with_df else np.zeros(len(y))
         if df.shape not in ((len(y),), (len(y), 1)) and (df.shape or np.ndim(s)):
             expected = f"({len(y)},), one value for each row. If it sums over y, pass axis=-1, keepdims=True."
             raise self._misshapen("df", df, y, s, expected)
@@ -112,15 +115,15 @@ class Code:
             raise CodeFailure(f"{self.name}.{method} returned a value that is not finite at s = {at:.6g}")
         return values
 
-    def tolerant(self, y: Array, s: Any) -> Values:
+    def tolerant(self, y: Array, s: Any, with_df: bool = True) -> Values:
         """The same, with NaN for the rows that fail."""
         try:
-            return self(y, s)
+            return self(y, s, with_df)
         except CodeFailure as failure:
             if len(y) == 1:
                 return Values(np.full(y.shape, np.nan), np.full(1, np.nan), np.full(1, np.nan))
             halves = (slice(len(y) // 2), slice(len(y) // 2, None))
-            parts = [self.tolerant(y[half], s[half] if np.ndim(s) else s).copy() for half in halves]
+            parts = [self.tolerant(y[half], s[half] if np.ndim(s) else s, with_df).copy() for half in halves]
             values = Values(*map(np.concatenate, zip(*parts, strict=True)))
             if np.isfinite(values.df).all():
                 raise Breach(

@@ -16,6 +16,7 @@ from sure_dist.families.user.oracle import oracle_position
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.sketch import Sketch, learn_sketch
 from sure_dist.families.user.stein import stein_term
+from sure_dist.families.user.stencil import Stencil, settle
 from sure_dist.families.user.survey import survey
 from sure_dist.inputs.plugins import Plugin
 from sure_dist.inputs.promises import Breach, Promise
@@ -25,7 +26,7 @@ from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
 
-_PILOT_ROWS = 16
+_PILOT_ROWS, _PILOT_VALUES = 16, 2**13  # Long rows vary less, so a quarter as many will do if they hold these values.
 _PILOT_POSITIONS = 7
 _PILOT_ATTEMPTS = 8  # Sets of rows to draw, in search of some on which the code works.
 _ANCHOR_DRAWS = 3
@@ -38,6 +39,14 @@ class Pilot(NamedTuple):
     domain: Grid | Range
     positions: Array
     plan: Plan | None
+
+
+class Tuned(NamedTuple):
+    """The ``detail`` of a fit: the positions of ŝ, the data in the user's units, and a smooth family's stencil."""
+
+    positions: Array
+    data: Array
+    stencil: Stencil | None
 
 
 class UserFamily(Family):
@@ -80,7 +89,7 @@ class UserFamily(Family):
     @cached_property
     def pilot(self) -> Pilot:
         domain, n = domain_of(self.code), self.problem.n
-        count = int(np.clip(rows_together(n), 2, _PILOT_ROWS))
+        count = int(np.clip(_PILOT_VALUES // n, np.clip(rows_together(n), 2, _PILOT_ROWS // 4), _PILOT_ROWS))
         for attempt in range(_PILOT_ATTEMPTS):
             noise = GAUSSIAN.draw(stream_key("pilot"), np.arange(count), n, attempt)
             rows = (self._typical() + noise) * self.code.scale
@@ -124,33 +133,32 @@ class UserFamily(Family):
         """It is learnt on 0.7 to 1.2 times the signal and 0.9 to 1.15 times the noise, to serve the bootstraps too."""
         domain, plan, n, key = self.domain, self.pilot.plan, self.problem.n, stream_key("sketch")
 
-        def curves(numbers: Integers, positions: Array) -> Array:
-            table = np.empty((len(numbers), len(positions)))
-            for part in chunks(len(numbers), n):
-                signal, spread = uniforms(key, numbers[part], 2, 1).T[:, :, None]
-                noise = (0.9 + 0.25 * spread) * GAUSSIAN.draw(key, numbers[part], n)
-                y = ((0.7 + 0.5 * signal) * self._typical() + noise) * self.code.scale
-                for index, position in enumerate(positions):
-                    table[part, index] = self.code.tolerant(y, domain.argument(position, len(y))).sure
-            return table
+        def draw(numbers: Integers) -> Array:
+            signal, spread = uniforms(key, numbers, 2, 1).T[:, :, None]
+            return (0.7 + 0.5 * signal) * self._typical() + (0.9 + 0.25 * spread) * GAUSSIAN.draw(key, numbers, n)
 
-        return learn_sketch(curves, plan) if plan and plan.smooth else None
+        return learn_sketch(domain, plan.knots, draw) if plan and plan.smooth and isinstance(domain, Range) else None
 
     def twin(self) -> Grid | Range:
         """The domain of a second copy of the user's file and object, as another worker would have it."""
         return replace(self.pilot.domain, code=Code(self.plugin.twin, self.problem))
 
     def tune(self, y: Array) -> Fit:
-        data = y * self.code.scale
-        positions = np.concatenate([self._search(data[part]) for part in chunks(*y.shape)])
-        estimate, df = self.domain.fit(data, positions)
-        return Fit(estimate, df, self.domain.tuning(positions), positions)
+        domain, plan, data, parts = self.domain, self.pilot.plan, y * self.code.scale, chunks(*y.shape)
+        if not (plan and plan.smooth):
+            positions = np.concatenate([self._search(data[part]) for part in parts])
+            return Fit(*domain.fit(data, positions), domain.tuning(positions), Tuned(positions, data, None))
+        found, *others = (self._settle(y[part], data[part]) for part in parts)
+        if others:
+            found = Stencil(*(np.concatenate(fields, axis=1) for fields in zip(found, *others, strict=True)))
+        positions, estimate = found.positions[1], found.estimates[1] * self.code.weights
+        return Fit(estimate, found.df[1], domain.tuning(positions), Tuned(positions, data, found))
 
     def anchor(self, centres: Array, variances: Array) -> Array:
         """The median of ŝ over a few draws that are the same for every centre."""
         n = self.problem.n
         noise = np.sqrt(variances)[:, None, None] * GAUSSIAN.draw(stream_key("anchor"), np.arange(_ANCHOR_DRAWS), n)
-        positions = self.tune((centres[:, None] + noise).reshape(-1, n)).detail
+        positions = self.tune((centres[:, None] + noise).reshape(-1, n)).detail.positions
         return np.sort(positions.reshape(-1, _ANCHOR_DRAWS), axis=1)[:, _ANCHOR_DRAWS // 2]
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
@@ -162,10 +170,20 @@ class UserFamily(Family):
         return estimate.reshape(y.shape), df.reshape(count, draws)
 
     def stein(self, y: Array, fit: Fit) -> Array | None:
+        domain, (_, data, stencil) = self.domain, fit.detail
+        return stein_term(domain, data, stencil) if stencil and isinstance(domain, Range) else None
+
+    def _settle(self, y: Array, data: Array) -> Stencil:
+        """The minimum of a smooth family for the whitened rows ``y``, which are ``data`` in the user's units."""
         domain, plan = self.domain, self.pilot.plan
-        if not (plan and plan.smooth and isinstance(domain, Range)):
-            return None
-        return stein_term(domain, plan.knots, y, fit)
+        assert plan is not None
+        assert isinstance(domain, Range)
+        if not self.sketch:
+            return settle(domain, plan.knots, data, self._search(data))[0]
+        found, doubtful = self.sketch.minimise(y, data)
+        if len(again := np.flatnonzero(doubtful)):
+            found.put(again, settle(domain, plan.knots, data[again], self._search(data[again]))[0])
+        return found
 
     def _search(self, y: Array) -> Array:
         """The position of least SURE for each row, given in the user's units."""
@@ -185,7 +203,5 @@ class UserFamily(Family):
                 parts[0, part], parts[1, part] = train, 2 * df
             return parts
 
-        if self.sketch:
-            return self.sketch.minimise(criterion, *y.shape)
         assert plan is not None
         return minimise(criterion, len(y), plan, y.shape[1])

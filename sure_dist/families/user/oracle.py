@@ -27,7 +27,7 @@ def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, nois
     def losses(rows: Array, position: float) -> Array:
         found = np.empty(len(rows))
         for part in chunks(*rows.shape):
-            estimate = code.tolerant(rows[part], domain.argument(position, len(rows[part]))).estimate
+            estimate = code.tolerant(rows[part], domain.argument(position, len(rows[part])), with_df=False).estimate
             found[part] = code.distances(estimate, truth[: len(estimate)])
         return found
 

@@ -50,7 +50,7 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
         plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
     table = parts[:, 0] + parts[:, 1]
-    best = Best(table.min(axis=0), knots[table.argmin(axis=0)])
+    best = _Best(table.min(axis=0), knots[table.argmin(axis=0)])
     if plan.rough:
         _branch_and_bound(criterion, knots, parts, best, plan.monotone, n)
         if plan.jump is None:
@@ -73,17 +73,16 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
     return best.position
 
 
-class Best(NamedTuple):
+class _Best(NamedTuple):
     """The least value so far of each row, and its position."""
 
     value: Array
     position: Array
 
-    def refine(self, criterion: Criterion, rows: Integers, brackets: Brackets, smooth: bool) -> Array:
-        """Take in the minimum of each bracket, which belongs to one of ``rows``. Returns their positions."""
+    def refine(self, criterion: Criterion, rows: Integers, brackets: Brackets, smooth: bool) -> None:
+        """Take in the minimum of each bracket, which belongs to one of ``rows``."""
         values, positions = refine(lambda which, at: criterion(rows[which], at).sum(axis=0), brackets, smooth)
         self.offer(rows, values, positions)
-        return positions
 
     def offer(self, rows: Integers, values: Array, positions: Array) -> None:
         """``rows`` may repeat. The lowest position wins a tie."""
@@ -94,7 +93,7 @@ class Best(NamedTuple):
         np.minimum.at(self.position, rows[least], positions[least])
 
 
-def _polish(criterion: Criterion, best: Best) -> None:
+def _polish(criterion: Criterion, best: _Best) -> None:
     """Between two kinks a minimum is smooth, so branch and bound comes only near it."""
     rows = np.flatnonzero(np.isfinite(best.position))
     if len(rows):
@@ -126,7 +125,7 @@ def _scan(criterion: Criterion, count: int, plan: Plan) -> tuple[Array, Array]:
     return plan.knots[order], np.array([parts[index] for index in order])
 
 
-def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: Best, monotone: bool, n: int) -> None:
+def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: _Best, monotone: bool, n: int) -> None:
     """Halve every interval that might hold a lower value, until none is left. An end is a position and two parts."""
     count = len(best.value)
     ends = np.concatenate([np.broadcast_to(knots[:, None, None], (len(knots), 1, count)), parts], axis=1).swapaxes(0, 1)

@@ -1,8 +1,9 @@
-"""Predict the whole SURE curve of a data set from its values at a few knots, and refine only the predicted minima.
+"""Predict the whole SURE curve of a data set from a few fits, and refine only the predicted minima.
 
 Whatever the data, the curves of a smooth family are nearly combinations of a few shapes: two for shrinkage, about ten
-for ridge. Gaussian elimination with full pivoting on a sample of curves finds the shapes, and the *probes*: the knots
-whose values fix a combination. This is known as empirical interpolation, or cross approximation.
+for ridge. So a few *clues* fix a curve. Two are free, 1 and |y|², and the fit at a knot, a *probe*, gives up to three:
+SURE, df and ⟨y, estimate⟩. Gaussian elimination on a sample of data sets picks the probes and finds the shapes. This is
+known as generalised empirical interpolation.
 
 A prediction only says where to look, and every minimum is then found on the user's own values. It is also put to the
 test, at a spare knot and at each minimum, and a data set that fails gets the full search.
@@ -17,9 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sure_dist.families.user.brent import Brackets
-from sure_dist.families.user.search import Best, Criterion, Plan, minimise
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.families.user.code import Values, chunks
+from sure_dist.families.user.domain import Range
+from sure_dist.families.user.stencil import Stencil, settle
+from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 
 # On the sample, a prediction at a knot may be off by a share of the height of the curve there or at the next knots,
@@ -29,90 +31,101 @@ _LENIENCE = 5  # Other data may be off by this many times as much.
 _MARGIN = 10  # A minimum is passed over only if it is this many such errors above another.
 _SPARE_CURVES = 12  # The sample must hold this many more curves than shapes.
 _MAX_SHAPES = 32
+_MOST_PROBES = 0.4  # As a share of the knots.
+_FREE, _PER_PROBE = 2, 3  # Clues.
+_NOVELTY = 1e-6  # A clue is left out if the others explain all but this share of it.
 _DEGREE = 4  # Of the polynomial that stands for a shape between two knots.
-_SPACING = 2.0**-10  # In places, of the three points that start the refinement.
-# From a predicted minimum to the limits of its bracket, to where it must turn out to be, and to those three points.
-_OFFSETS = np.array([-0.5, -0.25, -_SPACING, 0, _SPACING, 0.25, 0.5])
+_RESOLUTION = 2.0**-16  # In places, of a predicted minimum.
 
 
 class Sketch(NamedTuple):
-    """``shapes`` (shapes × knots) are 1 at their own probe and 0 at earlier ones. The last probe is the spare one.
+    """Each clue of the ``probes`` weights one of ``shapes``. The last probe is the spare one.
 
-    ``pieces`` (intervals × shapes × coefficients) are their polynomials in the share of the way to the next knot.
+    ``shapes`` are clues × points, with `_DEGREE` points to a knot, so that a dip between two knots shows.
+    ``pieces`` (intervals × clues × coefficients) are their polynomials in the share of the way to the next knot.
     """
 
-    plan: Plan
+    domain: Range
+    knots: Array
     probes: Integers
     shapes: Array
     pieces: Array
 
-    def minimise(self, criterion: Criterion, count: int, n: int) -> Array:
-        """What `search.minimise` gives for ``plan``, from fewer values."""
-        knots, everyone = self.plan.knots, np.arange(count)
-        probed = np.array([criterion(everyone, np.full(count, knots[probe])).sum(axis=0) for probe in self.probes])
-        rows, places, predicted, errors = self._minima(probed)
+    def minimise(self, y: Array, data: Array) -> tuple[Stencil, Flags]:
+        """The least minimum for each whitened row ``y``, which is ``data`` in the user's units, and which to doubt."""
+        count, domain = len(y), self.domain
+        clues = _clues(y, self.knots[self.probes], lambda position: domain.at(data, position))
+        room = np.empty((count * self.shapes.shape[1], 5))
+        size, doubtful = _predict(clues, _DEGREE * self.probes[-1], self.shapes, self.pieces, room)
+        rows, (places, values, errors, bends) = room[:size, 0].astype(int), room[:size, 1:].T
 
-        around = _positions(knots, places + _OFFSETS[:, None])
-        limits, near, starts = around[[0, 6]], around[[1, 5]], around[2:5]
-        at_end = np.isinf(limits)  # Only its own value can show that an end of the range is the minimum.
-        near[at_end] = starts[::2][at_end] = limits[at_end]
-        values = np.array([criterion(rows, positions).sum(axis=0) for positions in starts])
-        centres = knots[np.clip(np.rint(places).astype(int), 1, len(knots) - 2)]
-        best = Best(np.full(count, math.inf), np.zeros(count))
-        found = best.refine(criterion, rows, Brackets(centres, limits, starts, values), smooth=True)
-
-        as_predicted = (np.abs(values[1] - predicted) <= errors) & (near[0] <= found) & (found <= near[1])
-        doubtful = np.isinf(best.value)
-        doubtful[rows[~as_predicted]] = True
-        if len(again := np.flatnonzero(doubtful)):
-            best.position[again] = minimise(lambda rows, at: criterion(again[rows], at), len(again), self.plan, n)
-        return best.position
-
-    def _minima(self, probed: Array) -> tuple[Integers, Array, Array, Array]:
-        """The row, place, value and allowed error of each predicted minimum that could be the lowest of its row."""
-        count = probed.shape[1]
-        room = np.empty((count * len(self.plan.knots), 4))
-        rows, places, values, errors = room[: _predict(probed, self.probes, self.shapes, self.pieces, room)].T
-        rows, ceilings = rows.astype(int), np.full(count, math.inf)
-        np.minimum.at(ceilings, rows, values + _MARGIN * errors)
-        kept = values - _MARGIN * errors <= ceilings[rows]
-        return rows[kept], places[kept], values[kept], errors[kept]
+        found, lost = settle(
+            domain, self.knots, data[rows] if size > count else data, _positions(self.knots, places), bends
+        )
+        doubtful[rows[lost | ~(np.abs(found.sure[1] - values) <= errors)]] = True
+        if size > count:
+            order = np.lexsort((found.positions[1], found.sure[1], rows))
+            winners = order[np.searchsorted(rows[order], np.arange(count))]
+            rivals = winners[winners >= count]
+            found.put(rows[rivals], found, rivals)
+        return Stencil(*(field[:, :count] for field in found)), doubtful
 
 
-def learn_sketch(curves: Callable[[Integers, Array], Array], plan: Plan) -> Sketch | None:
-    """None if the probes would be more than half of the knots.
+def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array]) -> Sketch | None:
+    """None if it would take too many probes. ``draw`` gives whitened data sets by their numbers."""
 
-    ``curves(numbers, positions)`` gives SURE for the data sets of those numbers (rows) at each position, or NaN.
-    """
-    knots, most = plan.knots, min(len(plan.knots) // 2, _MAX_SHAPES)
-    table, pivots = np.empty((0, len(knots))), list[tuple[int, int]]()
+    def sample(numbers: Integers, positions: Array) -> Array:
+        def rows(y: Array) -> Array:
+            data = y * domain.code.scale
+            return _clues(y, positions, lambda at: domain.code.tolerant(data, domain.argument(at, len(y))))
+
+        return np.vstack([rows(draw(numbers[part])) for part in chunks(len(numbers), len(domain.code.scale))])
+
+    table, pivots = np.empty((0, _FREE + _PER_PROBE * len(knots))), list[tuple[int, int]]()
     while (working := np.isfinite(table).all(axis=1)).sum() < len(pivots) + _SPARE_CURVES:
-        if len(pivots) > most or len(table) > 2 * (most + _SPARE_CURVES):
+        if len(pivots) > _MAX_SHAPES or len(table) > 2 * (_MAX_SHAPES + _SPARE_CURVES):
             return None
         more = len(pivots) + _SPARE_CURVES + 4 - working.sum()
-        table = np.vstack([table, curves(len(table) + np.arange(more), knots)])
-        residual = np.where(np.isfinite(table).all(axis=1, keepdims=True), table, 0)
-        highest = sliding_window_view(np.pad(residual, ((0, 0), (1, 1)), "edge"), 3, axis=1).max(axis=2)
-        allowed = _allowed_error(highest - residual.min(axis=1, keepdims=True))
-        pivots = _eliminate(residual, allowed, most + 1)
-    if not 0 < len(pivots) <= most:
+        table = np.vstack([table, sample(len(table) + np.arange(more), knots)])
+        pivots, errors = _eliminate(np.where(np.isfinite(table).all(axis=1, keepdims=True), table, 0))
+    if not 0 < len(pivots) <= _MAX_SHAPES:
+        return None
+    numbers, columns = map(np.array, zip(*pivots, strict=True))
+    probes = np.unique((columns[columns >= _FREE] - _FREE) // _PER_PROBE)
+    if len(probes) > _MOST_PROBES * len(knots):
         return None
 
-    numbers, probes = map(np.array, zip(*pivots, strict=True))
-    shapes = curves(numbers, _positions(knots, np.arange(_DEGREE * (len(knots) - 1) + 1) / _DEGREE))
-    for index, column in enumerate(_DEGREE * probes):
-        shapes[index] /= shapes[index, column]
-        shapes[index + 1 :] -= np.outer(shapes[index + 1 :, column], shapes[index])
-    if not np.isfinite(shapes).all():
+    places = np.arange(_DEGREE * (len(knots) - 1) + 1) / _DEGREE
+    curves, between = np.empty((len(numbers), len(places))), places % 1 > 0
+    curves[:, ~between], curves[:, between] = (
+        _sure(table[numbers]),
+        _sure(sample(numbers, _positions(knots, places[between]))),
+    )
+    if not np.isfinite(curves).all():
         return None
-    between = sliding_window_view(shapes, _DEGREE + 1, axis=1)[:, ::_DEGREE]
+    shapes = np.zeros((table.shape[1], len(places)))
+    shapes[columns] = np.linalg.solve(table[np.ix_(numbers, columns)], curves)
+    shapes = np.vstack([shapes[:_FREE], *(shapes[_FREE + _PER_PROBE * probe :][:_PER_PROBE] for probe in probes)])
     to_coefficients = np.linalg.inv(np.vander(np.linspace(0, 1, _DEGREE + 1)))
-    pieces = np.einsum("sij,cj->isc", between, to_coefficients, order="C")
+    windows = sliding_window_view(shapes, _DEGREE + 1, axis=1)[:, ::_DEGREE]
+    pieces = np.einsum("sij,cj->isc", windows, to_coefficients, order="C")
 
     # The spare knot is the one that is predicted worst. If all are exact, it is the furthest from the probes.
-    distances = np.abs(np.arange(len(knots)) - probes[:, None]).min(axis=0)
-    spare = np.argmax(np.abs(residual / allowed).max(axis=0) + 1e-3 * distances)
-    return Sketch(plan, np.append(probes, spare), np.ascontiguousarray(shapes[:, ::_DEGREE]), pieces)
+    distances = np.abs(np.arange(len(knots)) - np.append(probes, len(knots))[:, None]).min(axis=0)
+    spare = np.argmax(errors.max(axis=0) + 1e-3 * distances)
+    return Sketch(domain, knots, np.append(probes, spare), shapes, pieces)
+
+
+def _clues(y: Array, positions: Array, fit: Callable[[float], Values]) -> Array:
+    """A row for each whitened data set: the free clues, and then those of each position."""
+    columns = [np.ones(len(y)), np.vecdot(y, y)]
+    for values in map(fit, positions):
+        columns += [values.sure, values.df, np.vecdot(y, values.estimate)]
+    return np.column_stack(columns)
+
+
+def _sure(clues: Array) -> Array:
+    return clues[:, _FREE::_PER_PROBE]
 
 
 @inline
@@ -120,14 +133,25 @@ def _allowed_error(height: Any) -> Any:
     return _ABSOLUTE_ERROR + _RELATIVE_ERROR * height
 
 
-def _eliminate(table: Array, allowed: Array, most: int) -> list[tuple[int, int]]:
-    """Clear the row and column of the largest entry, in place, until all are allowed. Returns those pivots."""
-    pivots: list[tuple[int, int]] = []
-    while len(pivots) < most and (errors := np.abs(table) / allowed).max() > 1:
-        row, column = divmod(int(errors.argmax()), table.shape[1])
-        table -= np.outer(table[:, column], table[row] / table[row, column])
-        pivots.append((row, column))
-    return pivots
+def _eliminate(table: Array) -> tuple[list[tuple[int, int]], Array]:
+    """Probe the knot that is predicted worst, until all errors are allowed. It clears ``table`` in place.
+
+    Returns the row and column of each pivot, and the errors that are left in SURE, as shares of those allowed.
+    """
+    highest = sliding_window_view(np.pad(_sure(table), ((0, 0), (1, 1)), "edge"), 3, axis=1).max(axis=2)
+    allowed = _allowed_error(highest - _sure(table).min(axis=1, keepdims=True))
+    negligible, pivots, columns = _NOVELTY * np.abs(table).max(axis=0), list[tuple[int, int]](), range(_FREE)
+    while True:
+        for column in columns:
+            row = int(np.abs(table[:, column]).argmax())
+            if abs(table[row, column]) > negligible[column]:
+                table -= np.outer(table[:, column], table[row] / table[row, column])
+                pivots.append((row, column))
+        errors = np.abs(_sure(table)) / allowed
+        if len(pivots) > _MAX_SHAPES or not errors.max() > 1:
+            return pivots, errors
+        worst = _FREE + _PER_PROBE * int(errors.max(axis=0).argmax())
+        negligible[worst], columns = 0, range(worst, worst + _PER_PROBE)
 
 
 def _positions(knots: Array, places: Array) -> Array:
@@ -139,43 +163,59 @@ def _positions(knots: Array, places: Array) -> Array:
 
 
 @kernel
-def _predict(probed: Array, probes: Integers, shapes: Array, pieces: Array, minima: Array) -> int:
-    """Fill ``minima`` with the row, place, value and allowed error of each local minimum, and return their number.
+def _predict(clues: Array, spare: int, shapes: Array, pieces: Array, minima: Array) -> tuple[int, Flags]:
+    """Fill ``minima`` with each local minimum that could be the lowest: its row, place, value, allowed error and bend.
 
-    ``probed`` is probes × rows. A row that is not as predicted at the spare knot gets none.
+    One for each row comes first. Returns their number, and the rows that are not as predicted at the spare knot.
     """
-    last, spare, found = shapes.shape[1] - 1, probes[-1], 0
-    curve, weights, sides = np.empty(last + 1), np.empty(len(shapes)), np.empty((2, _DEGREE + 1))
-    for row in range(probed.shape[1]):
+    count, last = len(clues), shapes.shape[1] - 1
+    curve, sides, local = np.empty(last + 1), np.empty((2, _DEGREE + 1)), np.empty((last + 1, 5))
+    size, doubtful = count, np.empty(count, dtype=np.bool_)
+    for row in range(count):
+        curve[:] = 0.0
         for shape in range(len(shapes)):
-            weights[shape] = probed[shape, row] - (curve[probes[shape]] if shape else 0.0)
-            for knot in range(last + 1):
-                curve[knot] = (curve[knot] if shape else 0.0) + weights[shape] * shapes[shape, knot]
-        first, least = found, math.inf
-        for knot in range(last + 1):
-            before, here, after = curve[max(knot - 1, 0)], curve[knot], curve[min(knot + 1, last)]
-            if (knot == 0 or here < before) and here <= after:
+            weight = clues[row, shape]
+            for point in range(last + 1):
+                curve[point] += weight * shapes[shape, point]
+        found, least, ceiling = 0, math.inf, math.inf
+        for point in range(last + 1):
+            before, here, after = curve[max(point - 1, 0)], curve[point], curve[min(point + 1, last)]
+            if (point == 0 or not here >= before) and not here > after:  # Even a curve of NaN has one.
+                knot = (point + _DEGREE // 2) // _DEGREE
                 for side in range(2):
-                    interval = min(max(knot - 1 + side, 0), last - 1)
+                    interval = min(max(knot - 1 + side, 0), len(pieces) - 1)
                     for power in range(_DEGREE + 1):
                         sides[side, power] = 0.0
                         for shape in range(len(shapes)):
-                            sides[side, power] += weights[shape] * pieces[interval, shape, power]
-                place, value = _descend(sides, knot, last, here)
-                minima[found, 0], minima[found, 1], minima[found, 2] = row, place, value
-                minima[found, 3] = _LENIENCE * _allowed_error(max(before, after) - value)
-                found, least = found + 1, min(least, here)
-        height = max(max(curve[max(spare - 1, 0)], curve[min(spare + 1, last)]), curve[spare]) - least
-        if not abs(probed[-1, row] - curve[spare]) <= _LENIENCE * _allowed_error(height):
-            found = first
-    return found
+                            sides[side, power] += clues[row, shape] * pieces[interval, shape, power]
+                place, value, bend = _descend(sides, knot, len(pieces), point / _DEGREE, here)
+                error = _LENIENCE * _allowed_error(_highest(curve, _DEGREE * knot) - value)
+                for field, entry in enumerate((float(row), place, value, error, bend)):
+                    local[found, field] = entry
+                found, least, ceiling = found + 1, min(least, here), min(ceiling, value + _MARGIN * error)
+        slot = row
+        for index in range(found):
+            if not local[index, 2] - _MARGIN * local[index, 3] > ceiling:
+                for field in range(5):
+                    minima[slot, field] = local[index, field]
+                size += slot != row
+                slot = size
+        height = _highest(curve, spare) - least
+        doubtful[row] = not abs(clues[row, len(shapes)] - curve[spare]) <= _LENIENCE * _allowed_error(height)
+    return size, doubtful
 
 
 @inline
-def _descend(sides: Array, knot: int, last: int, value: float) -> tuple[float, float]:
-    """The place and value of the minimum of the polynomials on the two sides of a knot, by ever shorter steps."""
-    place, step = float(knot), 0.5
-    while step >= _SPACING / 2:
+def _highest(curve: Array, point: int) -> float:
+    """The greatest value at the knot with this point and at its two neighbours."""
+    return max(max(curve[max(point - _DEGREE, 0)], curve[min(point + _DEGREE, len(curve) - 1)]), curve[point])
+
+
+@inline
+def _descend(sides: Array, knot: int, last: int, place: float, value: float) -> tuple[float, float, float]:
+    """The place, value and second derivative at the nearest minimum of the polynomials on the two sides of a knot."""
+    step = 0.5 / _DEGREE
+    while step >= _RESOLUTION:
         for trial in (place - step, place + step):
             if 0 <= trial <= last:
                 side, height = int(trial > knot), 0.0
@@ -184,4 +224,7 @@ def _descend(sides: Array, knot: int, last: int, value: float) -> tuple[float, f
                 if height < value:
                     place, value = trial, height
         step /= 2
-    return place, value
+    side, bend = int(place > knot or knot == 0), 0.0
+    for power in range(_DEGREE - 1):
+        bend = bend * (place - knot + 1 - side) + (_DEGREE - power) * (_DEGREE - power - 1) * sides[side, power]
+    return place, value, bend

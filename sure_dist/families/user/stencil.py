@@ -1,0 +1,89 @@
+"""Newton's method from a predicted minimum. Its last three fits are the tuned one and the two that `stein` needs.
+
+It works in a coordinate x that grows by 1 from knot to knot. That is linear in the position, except beyond the last
+finite knot, where it is linear in s or 1/s and 0 at the end. A minimum close to an end is then still a parabola.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sure_dist.families.user.domain import Range
+from sure_dist.numerics.arrays import Array, Flags, Integers
+
+_SPAN = 4e-3  # In x, from the middle of a stencil to each side. With less, rounding would show in a shallow minimum.
+_OFF_CENTRE = 2e-4  # How far the minimum may be from that middle,
+_TOLERANCE = 2e-6  # and the tuned fit from the minimum.
+_REACH = 0.25  # A minimum further than this from its prediction is lost.
+_ROUNDS = 6
+_ROUNDING = 4e-15
+
+
+class Stencil(NamedTuple):
+    """The family on one side of each row's minimum, at it, and on the other side: every field is 3 × rows.
+
+    The estimates are in the user's units.
+    """
+
+    x: Array
+    positions: Array
+    estimates: Array
+    df: Array
+    sure: Array
+
+    def put(self, rows: Integers | slice, other: "Stencil", others: Integers | slice = slice(None)) -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine[:, rows] = theirs[:, others]
+
+
+@np.errstate(all="ignore")
+def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | None = None) -> tuple[Stencil, Flags]:
+    """The stencil at the minimum near each of the positions ``starts``, and whether it was lost.
+
+    ``bends`` are the predicted second derivatives of SURE in x. Without them, the starts are taken to be the minima.
+    """
+    count, above = len(y), np.searchsorted(knots, starts).clip(1, len(knots) - 1)
+    gaps, origins = knots[above] - knots[above - 1], starts.clip(knots[1], knots[-2])
+    outer, inwards = np.isinf(gaps), np.where(above == 1, 1.0, -1.0)
+    first, floor = np.where(outer, np.exp(inwards * (starts - origins)), 0), np.where(outer, 0, -np.inf)
+    (x, positions, df, sure), estimates = np.empty((4, 3, count)), np.empty((3, *y.shape))
+    found = Stencil(x, positions, estimates, df, sure)
+
+    def fit(point: int, wanted: Flags, at: Array) -> None:
+        rows = slice(None) if wanted.all() else np.flatnonzero(wanted)
+        x[point, rows] = at[rows]
+        positions[point, rows] = (origins + np.where(outer, inwards * np.log(at), gaps * at))[rows]
+        values = domain.at(y[rows], positions[point, rows])
+        estimates[point, rows], df[point, rows], sure[point, rows] = values.estimate, values.df, values.sure
+
+    # Each pair of sides gives a slope, and two slopes correct the second derivative.
+    moving = everyone = np.ones(count, dtype=bool)
+    best, middle, slope = first, np.full(count, np.nan), np.zeros(count)
+    for turn in range(_ROUNDS):
+        earlier, middle = (middle, slope), np.where(moving, np.maximum(best, floor + _SPAN), middle)
+        fit(0, moving, middle - _SPAN)
+        fit(2, moving, middle + _SPAN)
+        if bends is None:
+            fit(1, everyone, first)
+            return found, ~everyone
+        rounding, rise = _ROUNDING * np.abs(sure[0]), sure[2] - sure[0]
+        slope = np.where(np.abs(rise) > rounding, rise / (2 * _SPAN), 0)
+        if turn:
+            bends = np.where(moving, (slope - earlier[1]) / (middle - earlier[0]), bends)
+        best = middle - slope / np.maximum(bends, 1e-100)
+        centred = np.abs(np.maximum(best, floor + _SPAN) - middle) <= _OFF_CENTRE
+        if not (moving := ~centred & (np.abs(np.maximum(best, floor) - first) <= _REACH)).any():
+            break
+
+    # The parabola through all three fits has the last word.
+    fit(1, everyone, np.where(centred & (best > floor + _TOLERANCE), best, middle))
+    bend = ((sure[2] - sure[1]) / (x[2] - x[1]) - (sure[1] - sure[0]) / (x[1] - x[0])) / _SPAN
+    vertex = middle - slope / bend
+    settled = np.abs(slope + bend * (x[1] - middle)) <= bend * _TOLERANCE + rounding / _SPAN
+    if (again := centred & ~settled & (bend > 0) & (x[0] < vertex) & (vertex < x[2])).any():
+        fit(1, again, vertex)
+    at_end = (x[0] == floor) & (sure[0] <= sure[1:].min(axis=0) + rounding)  # Rounding must not pull it off the end.
+    for field in found:
+        field[1, at_end] = field[0, at_end]
+    level = np.ptp(sure, axis=0) <= rounding  # A tie, which only the full search can settle.
+    return found, ~at_end & (level | ~(again | (centred & settled)))
