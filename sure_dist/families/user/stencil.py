@@ -46,6 +46,7 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
     gaps, origins = knots[above] - knots[above - 1], starts.clip(knots[1], knots[-2])
     outer, inwards = np.isinf(gaps), np.where(above == 1, 1.0, -1.0)
     first, floor = np.where(outer, np.exp(inwards * (starts - origins)), 0), np.where(outer, 0, -np.inf)
+    span = np.where(outer, first.clip(_SPAN / 8, _SPAN), _SPAN)  # It stays centred until very close to an end.
     (x, positions, df, sure), estimates = np.empty((4, 3, count)), np.empty((3, *y.shape))
     found = Stencil(x, positions, estimates, df, sure)
 
@@ -60,26 +61,26 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
     moving = everyone = np.ones(count, dtype=bool)
     best, middle, slope = first, np.full(count, np.nan), np.zeros(count)
     for turn in range(_ROUNDS):
-        earlier, middle = (middle, slope), np.where(moving, np.maximum(best, floor + _SPAN), middle)
-        fit(0, moving, middle - _SPAN)
-        fit(2, moving, middle + _SPAN)
+        earlier, middle = (middle, slope), np.where(moving, np.maximum(best, floor + span), middle)
+        fit(0, moving, middle - span)
+        fit(2, moving, middle + span)
         if bends is None:
             fit(1, everyone, first)
             return found, ~everyone
         rounding, rise = _ROUNDING * np.abs(sure[0]), sure[2] - sure[0]
-        slope = np.where(np.abs(rise) > rounding, rise / (2 * _SPAN), 0)
+        slope = np.where(np.abs(rise) > rounding, rise / (2 * span), 0)
         if turn:
             bends = np.where(moving, (slope - earlier[1]) / (middle - earlier[0]), bends)
         best = middle - slope / np.maximum(bends, 1e-100)
-        centred = np.abs(np.maximum(best, floor + _SPAN) - middle) <= _OFF_CENTRE
+        centred = np.abs(np.maximum(best, floor + span) - middle) <= _OFF_CENTRE
         if not (moving := ~centred & (np.abs(np.maximum(best, floor) - first) <= _REACH)).any():
             break
 
     # The parabola through all three fits has the last word.
     fit(1, everyone, np.where(centred & (best > floor + _TOLERANCE), best, middle))
-    bend = ((sure[2] - sure[1]) / (x[2] - x[1]) - (sure[1] - sure[0]) / (x[1] - x[0])) / _SPAN
+    bend = ((sure[2] - sure[1]) / (x[2] - x[1]) - (sure[1] - sure[0]) / (x[1] - x[0])) / span
     vertex = middle - slope / bend
-    settled = np.abs(slope + bend * (x[1] - middle)) <= bend * _TOLERANCE + rounding / _SPAN
+    settled = np.abs(slope + bend * (x[1] - middle)) <= bend * _TOLERANCE + rounding / span
     if (again := centred & ~settled & (bend > 0) & (x[0] < vertex) & (vertex < x[2])).any():
         fit(1, again, vertex)
     at_end = (x[0] == floor) & (sure[0] <= sure[1:].min(axis=0) + rounding)  # Rounding must not pull it off the end.
