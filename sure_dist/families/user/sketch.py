@@ -35,7 +35,8 @@ _MOST_PROBES = 0.4  # As a share of the knots.
 _FREE, _PER_PROBE = 2, 3  # Clues.
 _NOVELTY = 1e-6  # A clue is left out if the others explain all but this share of it.
 _DEGREE = 4  # Of the polynomial that stands for a shape between two knots.
-_RESOLUTION = 2.0**-16  # In places, of a predicted minimum.
+_NEWTON_STEPS = 20
+_MOST_MINIMA = 4  # A data set with more that could be the lowest gets the full search.
 
 
 class Sketch(NamedTuple):
@@ -55,7 +56,7 @@ class Sketch(NamedTuple):
         """The least minimum for each whitened row ``y``, which is ``data`` in the user's units, and which to doubt."""
         count, domain = len(y), self.domain
         clues = _clues(y, self.knots[self.probes], lambda position: domain.at(data, position))
-        room = np.empty((count * self.shapes.shape[1], 5))
+        room = np.empty((count * _MOST_MINIMA, 5))
         size, doubtful = _predict(clues, _DEGREE * self.probes[-1], self.shapes, self.pieces, room)
         rows, (places, values, errors, bends) = room[:size, 0].astype(int), room[:size, 1:].T
 
@@ -166,7 +167,7 @@ def _positions(knots: Array, places: Array) -> Array:
 def _predict(clues: Array, spare: int, shapes: Array, pieces: Array, minima: Array) -> tuple[int, Flags]:
     """Fill ``minima`` with each local minimum that could be the lowest: its row, place, value, allowed error and bend.
 
-    One for each row comes first. Returns their number, and the rows that are not as predicted at the spare knot.
+    One for each row comes first. Returns their number, and the rows that fail at the spare knot or have too many.
     """
     count, last = len(clues), shapes.shape[1] - 1
     curve, sides, local = np.empty(last + 1), np.empty((2, _DEGREE + 1)), np.empty((last + 1, 5))
@@ -188,20 +189,24 @@ def _predict(clues: Array, spare: int, shapes: Array, pieces: Array, minima: Arr
                         sides[side, power] = 0.0
                         for shape in range(len(shapes)):
                             sides[side, power] += clues[row, shape] * pieces[interval, shape, power]
-                place, value, bend = _descend(sides, knot, len(pieces), point / _DEGREE, here)
+                place, value, bend = _descend(sides, knot, len(pieces), point / _DEGREE)
                 error = _LENIENCE * _allowed_error(_highest(curve, _DEGREE * knot) - value)
                 for field, entry in enumerate((float(row), place, value, error, bend)):
                     local[found, field] = entry
                 found, least, ceiling = found + 1, min(least, here), min(ceiling, value + _MARGIN * error)
-        slot = row
+        kept = 0
         for index in range(found):
             if not local[index, 2] - _MARGIN * local[index, 3] > ceiling:
                 for field in range(5):
-                    minima[slot, field] = local[index, field]
-                size += slot != row
-                slot = size
-        height = _highest(curve, spare) - least
-        doubtful[row] = not abs(clues[row, len(shapes)] - curve[spare]) <= _LENIENCE * _allowed_error(height)
+                    local[kept, field] = local[index, field]
+                kept += 1
+        miss = abs(clues[row, len(shapes)] - curve[spare])
+        as_predicted = miss <= _LENIENCE * _allowed_error(_highest(curve, spare) - least)
+        doubtful[row] = not (as_predicted and 0 < kept <= _MOST_MINIMA)
+        for index in range(1 if doubtful[row] else kept):
+            for field in range(5):
+                minima[size if index else row, field] = local[index, field]
+            size += index > 0
     return size, doubtful
 
 
@@ -212,19 +217,18 @@ def _highest(curve: Array, point: int) -> float:
 
 
 @inline
-def _descend(sides: Array, knot: int, last: int, place: float, value: float) -> tuple[float, float, float]:
+def _descend(sides: Array, knot: int, last: int, place: float) -> tuple[float, float, float]:
     """The place, value and second derivative at the nearest minimum of the polynomials on the two sides of a knot."""
-    step = 0.5 / _DEGREE
-    while step >= _RESOLUTION:
-        for trial in (place - step, place + step):
-            if 0 <= trial <= last:
-                side, height = int(trial > knot), 0.0
-                for power in range(_DEGREE + 1):
-                    height = height * (trial - knot + 1 - side) + sides[side, power]
-                if height < value:
-                    place, value = trial, height
-        step /= 2
-    side, bend = int(place > knot or knot == 0), 0.0
-    for power in range(_DEGREE - 1):
-        bend = bend * (place - knot + 1 - side) + (_DEGREE - power) * (_DEGREE - power - 1) * sides[side, power]
+    low, high = max(place - 1 / _DEGREE, 0.0), min(place + 1 / _DEGREE, last)
+    value = bend = 0.0
+    for _ in range(_NEWTON_STEPS):
+        side, value, slope, bend = int(place > knot or knot == 0), 0.0, 0.0, 0.0
+        share = place - knot + 1 - side
+        for power in range(_DEGREE + 1):
+            value, slope, bend = value * share + sides[side, power], slope * share + value, bend * share + 2 * slope
+        low, high = (low, place) if slope > 0 else (place, high)
+        step = -slope / bend
+        if low == high or abs(step) < 1e-6:
+            break
+        place = place + step if low < place + step < high else (low + high) / 2
     return place, value, bend
