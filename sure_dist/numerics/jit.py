@@ -83,9 +83,19 @@ def _sources(module: str) -> dict[str, str]:
     waiting = [module] if module.startswith("sure_dist.") else []
     while waiting:
         name = waiting.pop()
-        path = _ROOT.joinpath(*name.split(".")).with_suffix(".py")
-        if name not in found and path.is_file():
-            found[name] = path.read_text(encoding="utf-8")
-            for parent, members in _IMPORT.findall(found[name]):
-                waiting += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+        if name not in found and (source := _source(name)):
+            found[name], imports = source
+            waiting += imports
     return found
+
+
+@cache
+def _source(module: str) -> tuple[str, list[str]] | None:
+    """The text of ``module``, if there is one, and the names that it imports from this package."""
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():
+        return None
+    text, imports = path.read_text(encoding="utf-8"), []
+    for parent, members in _IMPORT.findall(text):
+        imports += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+    return text, imports
