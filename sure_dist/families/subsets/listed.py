@@ -11,6 +11,7 @@ from sure_dist.families.subsets.lists.orthogonal import OrthogonalList
 from sure_dist.families.subsets.search import SearchedFamily
 from sure_dist.families.subsets.spans import unit_columns
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.lanes import WIDTH
 
 MAX_LIST_VALUES = 3 * 10**7
 """On correlated columns, each entry of a model may need a direction with a value for each column that is used."""
@@ -34,6 +35,7 @@ class Subsets(SearchedFamily):
                 raise ParameterError(message, "models", "n" if self.design is None else "p")
         self._entries = sum(map(len, self.models))
         self._used = len(set().union(*self.models))
+        self.rows_in_lanes = WIDTH * self._entries > self.columns  # Else idle lanes cost less than a pass over a row.
         if self._entries * self._used > MAX_LIST_VALUES and not self.orthogonal:
             message = (
                 f"The models hold {self._entries:,} entries from {self._used:,} correlated columns, and the product is "

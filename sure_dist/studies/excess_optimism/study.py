@@ -63,7 +63,7 @@ class ExcessOptimism(Study):
         n, draws = self.model(cell).n, cell["bootstrap_draws"]
         if is_plugin(cell["family"]):
             return batch_size(n, draws)
-        return WIDTH if family_class(cell["family"]).rows_in_lanes and across_centres(draws, n) else 1
+        return WIDTH if across_centres(draws, n) and self.family(cell).rows_in_lanes else 1
 
     def theory(self, cell: Cell) -> Theory:
         if is_plugin(cell["family"]):
