@@ -14,6 +14,7 @@ from sure_dist.studies.catalogue import load_study
 from sure_dist.studies.excess_optimism.model import Model
 from tests.simulate import make_cell
 
+STUDY = load_study("excess_optimism", Files(Path()))
 PLAIN = plain.PLAIN | plain_subsets.PLAIN
 BOOTSTRAPS = ("parametric", "perturbation", "residual")
 
@@ -29,9 +30,9 @@ def _case(n: int, draws: int, data: dict, p: int | None = None, **more: object) 
     return {"n": n, "bootstrap_draws": draws} | data | design | more
 
 
-def _random_models(p: int) -> list[list[int]]:
-    rng = np.random.default_rng(p)
-    return [sorted((1 + rng.choice(p, rng.integers(1, p), replace=False)).tolist()) for _ in range(10)]
+def random_models(p: int, count: int = 10) -> list[list[int]]:
+    rng, most = np.random.default_rng(p), min(p, 3000)
+    return [sorted((1 + rng.choice(p, rng.integers(1, most), replace=False)).tolist()) for _ in range(count)]
 
 
 MEANS = [_case(3, 10, WEAK), _case(37, 10_000, DENSE), _case(1001, 100, HEAVY), _case(100_003, 10, MODERATE)]
@@ -50,7 +51,7 @@ CASES = {
     "hard_threshold": [*MEANS, *MORE_MEANS, HUGE],
     "nested_subsets": [*DESIGNS, *MORE_DESIGNS, MORE_MEANS[1], MEANS[3]],
     "subsets": [case | {"models": MODELS} for case in (*DESIGNS[:2], *MORE_DESIGNS[:2], MORE_MEANS[0])]
-    + [_case(1000, 10, WEAK, models=_random_models(1000)), _case(500, 100, WEAK, 400, models=_random_models(400))],
+    + [_case(1000, 10, WEAK, models=random_models(1000)), _case(500, 100, WEAK, 400, models=random_models(400))],
     "best_subset": [DESIGNS[0], _case(101, 1000, DENSE, 9), _case(301, 100, HEAVY, 13), *MORE_DESIGNS[:2]],
     "ridge": [*DESIGNS, *MORE_DESIGNS, _case(301, 100, WEAK, 201, design="orthogonal", condition=100, correlation=0)],
     "heteroskedastic_shrinkage": [case | {"sigma_ratio": 10} for case in (*MEANS, *MORE_MEANS)],
@@ -67,19 +68,18 @@ def rows() -> Iterator[Row]:
 def family_rows(family: str) -> Iterator[Row]:
     for case in CASES[family]:
         for bootstrap in BOOTSTRAPS if case["bootstrap_draws"] else BOOTSTRAPS[:1]:
-            yield _compare(case | {"family": family, "bootstrap": bootstrap})
+            yield compare(case | {"family": family, "bootstrap": bootstrap})
 
 
 def set_up(given: dict) -> tuple[Callable, Callable]:
     """Our way and NumPy's to run a number of replications of one cell."""
-    study = load_study("excess_optimism", Files(Path()))
-    cell = make_cell(study, **given)
+    cell = make_cell(STUDY, **given)
     model = Model(cell, read=np.load)
     takes = {"subsets": ["models"], "heteroskedastic_shrinkage": ["sigma_ratio"]}
     options = {name: cell[name] for name in takes.get(cell["family"], [])}
     basis, fit = PLAIN[cell["family"]](model.problem.design and model.problem.design.matrix, model.n, **options)
     theirs = partial(plain_study, basis, fit, model.mean, cell, np.random.default_rng(0))
-    return partial(study.simulation(cell, seed=0), 0), theirs
+    return partial(STUDY.simulation(cell, seed=0), 0), theirs
 
 
 def target(given: dict) -> int:
@@ -91,12 +91,14 @@ def target(given: dict) -> int:
     return 3 if dense and family in ("soft_threshold", "garrote") else 5
 
 
-def _compare(given: dict) -> Row:
-    ours, theirs = map(seconds_each, set_up(given))
+def compare(given: dict) -> Row:
+    ours, theirs = set_up(given)
+    ours, theirs = seconds_each(ours, STUDY.grain_of(make_cell(STUDY, **given))), seconds_each(theirs)
     family, bootstrap = given["family"], given["bootstrap"]
     sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
     data = ", ".join(given[name] for name in ("signal", "noise") if name in given)
     data += ", unequal variances" * ("sigma_ratio" in given)
+    data += f", {len(given['models'])} models" if "models" in given else ""
     draws = f"{given['bootstrap_draws']:,} {bootstrap}" if given["bootstrap_draws"] else "no bootstrap"
     name = f"{family}, {sizes}, {data}, {draws}"
     return ratio(name, ours=ours, theirs=theirs, target=target(given))

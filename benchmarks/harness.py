@@ -41,9 +41,8 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(_timed(work, time.process_time) for _ in range(repeats))
 
 
-def seconds_each(run: Callable[[int], object]) -> float:
-    """The processor time of one replication, among enough of them to time. ``run`` takes their number."""
-    count = 1
+def seconds_each(run: Callable[[int], object], count: int = 1) -> float:
+    """The processor time of one replication, among ``count`` or enough to time. ``run`` takes their number."""
     while (seconds := cpu_seconds(partial(run, count), repeats=2)) < _SECONDS:
         count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
     return seconds / count
