@@ -9,7 +9,7 @@ import numpy as np
 from sure_dist.families.base import Draws, Family
 from sure_dist.families.monte_carlo import has_control, rows_at_once, trial, uncontrolled
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
-from sure_dist.families.tiles import FEW_DRAWS, LONGEST, TileNoise, draw_in_tiles
+from sure_dist.families.tiles import FEW_DRAWS, TileNoise, draw_in_tiles, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -35,7 +35,7 @@ def gaussian_bootstrap(
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
     out, variances = np.empty((3, len(centres))), np.full(len(centres), float(variance))
     short = family.has_shortcut(centres, variance)
-    tiled = ~short & family.linear & _can_scan(family, centres, family.dimension)
+    tiled = ~short & family.linear & _can_scan(family, centres, draws, family.dimension)
     for rows in _groups(short, _KEPT_DRAWS / draws):
         out[:, rows] = _means(family.shortcut(centres[rows], variance, key, replications[rows], draws))
     for rows in _groups(tiled, _KEPT_DRAWS / draws):
@@ -76,7 +76,7 @@ def residual_bootstrap(
     flat = variances <= _ROUNDING**2 * (1 + levels**2 + row_dot(centres, centres) / n)
     if flat.any():
         out[1, flat] = family.tune(centres[flat]).df
-    pools, tiled = residuals - levels[:, None], ~flat & _can_scan(family, centres, n)
+    pools, tiled = residuals - levels[:, None], ~flat & _can_scan(family, centres, draws, n)
     for rows in _groups(tiled, _KEPT_DRAWS / draws):
         noise = residual_noise(key, replications[rows], pools[rows], family.basis_rows)
         out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
@@ -128,8 +128,8 @@ def _draws(
     return Draws(*out)
 
 
-def _can_scan(family: Family, centres: Array, width: int) -> Flags:
-    return family.can_scan(centres) if width <= LONGEST else np.zeros(len(centres), dtype=bool)
+def _can_scan(family: Family, centres: Array, draws: int, width: int) -> Flags:
+    return family.can_scan(centres) if suits_tiles(draws, width) else np.zeros(len(centres), dtype=bool)
 
 
 def _groups(chosen: Flags, about: float) -> Iterator[Integers | slice]:

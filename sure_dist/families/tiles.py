@@ -19,7 +19,8 @@ from sure_dist.numerics.workspace import aligned_array
 # These decide which stream serves which draw, so changing them changes results.
 FEW_DRAWS = 128
 _FEW_VALUES = 2**13
-LONGEST = 2**12  # Random numbers in a draw. A step of longer ones would leave the cache.
+_LONGEST = 2**14  # Random numbers in a draw. A step of longer ones would leave the cache.
+_LONGEST_ACROSS = 2**12  # Longer rows are simulated fewer than ``WIDTH`` at a time.
 _CACHED_VALUES = 2**16
 
 
@@ -35,6 +36,11 @@ class TileNoise(NamedTuple):
 
     fill: Callable[[Seats, int, Array], None]
     width: int
+
+
+def suits_tiles(draws: int, width: int) -> bool:
+    """Whether draws of ``width`` random numbers would keep most lanes busy, and a step in the cache."""
+    return width <= (_LONGEST_ACROSS if across_centres(draws, width) else _LONGEST)
 
 
 def draw_in_tiles(

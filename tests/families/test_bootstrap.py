@@ -53,7 +53,7 @@ def test_each_bootstrap_agrees_with_a_plain_one(name, problem, kind):
         assert_mean((found.edf - found.edf.mean()) ** 2 - found.edf_se**2, 0, sees=0.6 * found.edf.var())
 
 
-@pytest.mark.parametrize(("n", "count"), [(9, 11), (9, 9001), (4100, 11), (4100, 70)])
+@pytest.mark.parametrize(("n", "count"), [(9, 11), (9, 9001), (4100, 11), (16_400, 70)])
 def test_the_summaries_are_those_of_the_draws(n, count):
     family = make_family("heteroskedastic_shrinkage", n, sigmas=np.geomspace(1, 5, n))
     centres, replications = 3 * np.random.default_rng(2).standard_normal((3, n)), np.array([7, 2, 90])
