@@ -12,8 +12,8 @@ from sure_dist.families.user.domain import Range
 from sure_dist.numerics.arrays import Array, Flags, Integers
 
 _SPAN = 4e-3  # In x, from the middle of a stencil to each side. With less, rounding would show in a shallow minimum.
-_OFF_CENTRE = 2e-4  # How far the minimum may be from that middle,
-_TOLERANCE = 2e-6  # and the tuned fit from the minimum.
+_OFF_CENTRE = 0.1  # How far the minimum may be from that middle, as a share of the span.
+_TOLERANCE = 2e-6  # In x, from the tuned fit to the minimum.
 _REACH = 0.25  # A minimum further than this from its prediction is lost.
 _ROUNDS = 6
 _ROUNDING = 4e-15
@@ -72,7 +72,7 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
         if turn:
             bends = np.where(moving, (slope - earlier[1]) / (middle - earlier[0]), bends)
         best = middle - slope / np.maximum(bends, 1e-100)
-        centred = np.abs(np.maximum(best, floor + span) - middle) <= _OFF_CENTRE
+        centred = np.abs(np.maximum(best, floor + span) - middle) <= _OFF_CENTRE * span
         if not (moving := ~centred & (np.abs(np.maximum(best, floor) - first) <= _REACH)).any():
             break
 
