@@ -314,10 +314,11 @@ def store_selected(typing: Any, array: Any, offset: Any, mask: Any, vector: Any)
         for chosen, part in zip(*(pieces(builder, value, PART) for value in values[2:]), strict=True):
             address = _address(context, builder, array, part.type, values[0], builder.add(values[1], count))
             bits = builder.zext(builder.bitcast(chosen, ir.IntType(PART)), count.type)
-            if _AVX_512:
-                call(builder, "masked.compressstore", part, address, chosen, returns=ir.VoidType())
+            if _AVX_512:  # AMD's processors are slow to compress into memory, or into a register of zeros.
+                packed = call(builder, "experimental.vector.compress", part, chosen, part)
             else:
-                builder.store(_selected_first(context, builder, part, bits), address, align=8)
+                packed = _selected_first(context, builder, part, bits)
+            builder.store(packed, address, align=8)
             count = builder.add(count, builder.ctpop(bits))
         return count
 
