@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import xarray as xr
-from xarray.core.indexing import ImplicitToExplicitIndexingAdapter
+from xarray.core import indexing
 
 from sure_dist.analysis.results import axes_of
 from sure_dist.numerics.memory import keep_freed_memory
@@ -27,19 +28,23 @@ _THREADS = 2
 
 
 class Stream:
-    """The variables of a Dataset and the status of its replications, a box at a time."""
+    """The variables of a Dataset and the status of its replications, a box at a time.
 
-    def __init__(self, dataset: xr.Dataset) -> None:
+    Only ``names`` are read, if they are given. The cells are those of the whole Dataset, whatever a variable's axes.
+    """
+
+    def __init__(self, dataset: xr.Dataset, names: Sequence[str] | None = None) -> None:
         sizes = {name: dataset.sizes[name] for name in (*axes_of(dataset), REPLICATION)}
         *self.shape, self.length = sizes.values()
         self._numbers = np.arange(math.prod(self.shape)).reshape(self.shape)
-        variables = {str(name): dataset.variables[name] for name in dataset.data_vars}
-        variables[STATUS] = dataset.variables[STATUS] if STATUS in dataset else xr.Variable((), np.int8(DONE))
+        names = [*map(str, dataset.data_vars), STATUS] if names is None else names
+        known = {STATUS: xr.Variable((), np.int8(DONE)), **dataset.variables}
+        variables = {name: known[name] for name in names}
         variables = {name: v if v.dims == tuple(sizes) else v.set_dims(sizes) for name, v in variables.items()}
         self._arrays = {name: _without_dask(variable) for name, variable in variables.items()}
         self._graphs = [name for name, array in self._arrays.items() if getattr(array, "chunks", None)]
         self._tile_values = _TILE_VALUES * (2 if self._graphs else 1)  # Each call to Dask has its price.
-        self._width = max(1, len(dataset.data_vars))
+        self._width = max(1, len(variables.keys() - {STATUS}))
 
     def boxes(self) -> Iterable[Box]:
         """Boxes that cover everything. They cut the replications at multiples of ``PIECE``, and in order."""
@@ -87,24 +92,17 @@ def pieces(
     A journal keeps the variables together, so they come together. Chunked arrays come one by one, since a wide box of
     one array cuts through fewer chunks than narrow boxes of many.
     """
-    names = list(dataset.data_vars)
+    names = list(map(str, dataset.data_vars))
     chunked = any(dataset.variables[name].chunks or dataset.variables[name].encoding.get("chunks") for name in names)
-    for number, group in enumerate([[name] for name in names] if chunked else [names]):
-        part = dataset[group] if chunked else dataset
-        # The status comes once only, or replications would be counted twice.
-        yield from _pieces(part, digest, with_status=number == 0)
+    # The status comes once only, or replications would be counted twice.
+    groups = [[names[0], STATUS], *([name] for name in names[1:])] if chunked else [[*names, STATUS]]
 
+    def work(stream: Stream, box: Box) -> dict[str, Any]:
+        return {name: digest(name, as_rows(values)) for name, values in stream.read(box).items()}
 
-def _pieces(
-    dataset: xr.Dataset, digest: Callable[[str, np.ndarray], Any], with_status: bool
-) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
-    stream = Stream(dataset if with_status else dataset.drop_vars(STATUS, errors="ignore"))
-
-    def work(box: Box) -> dict[str, Any]:
-        found = stream.read(box).items()
-        return {name: digest(name, as_rows(values)) for name, values in found if with_status or name != STATUS}
-
-    return stream.map(work, stream.boxes())
+    for group in groups:
+        stream = Stream(dataset, group)
+        yield from stream.map(partial(work, stream), stream.boxes())
 
 
 def as_rows(values: np.ndarray) -> np.ndarray:
@@ -121,4 +119,5 @@ def _without_dask(variable: xr.Variable) -> Any:
         return variable
     key = f"original-{variable.data.name}"
     source = getattr(variable.data.dask, "layers", {}).get(key, {}).get(key)
-    return source if isinstance(source, ImplicitToExplicitIndexingAdapter) else variable
+    lazy = getattr(indexing, "ImplicitToExplicitIndexingAdapter", ())  # It is private, and we can do without it.
+    return source if isinstance(source, lazy) else variable

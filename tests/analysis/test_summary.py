@@ -125,6 +125,27 @@ def test_dask_is_passed_over_only_where_it_would_just_fetch_the_chunks(tmp_path,
     xr.testing.assert_identical(summarize(lazy), summarize(data))
 
 
+def test_without_xarrays_private_adapter_dask_does_the_reading(tmp_path, monkeypatch):
+    data = noise({"a": [1, 2]})
+    data.to_zarr(tmp_path, consolidated=False)
+    monkeypatch.setattr(stream, "indexing", object())
+    xr.testing.assert_identical(summarize(xr.open_zarr(tmp_path, consolidated=False)), summarize(data))
+
+
+@pytest.mark.parametrize("way", ["memory", "dask", "loaded from zarr"])
+def test_a_variable_may_lack_axes_or_have_them_in_another_order(way, tmp_path):
+    data = noise({"a": [1, 2], "b": [1, 2, 3]})
+    data = data.assign(turned=data["x"].transpose("b", "a", ...), part=data["x"].sel(a=2, drop=True).variable)
+    plain = data.map(lambda values: values.broadcast_like(data["x"]).transpose(*data["x"].dims))
+    if way == "dask":
+        data = data.chunk()
+    elif way == "loaded from zarr":
+        data.to_zarr(tmp_path, consolidated=False)
+        data = xr.open_zarr(tmp_path, consolidated=False)[list(plain)].load()
+    for reduce in (summarize, sure_dist.quantiles, lambda results: sure_dist.compare(results, "b=2")):
+        xr.testing.assert_equal(reduce(data), reduce(plain))
+
+
 def test_odd_datasets_are_summarized_or_refused():
     data = noise({"a": [1, 2]})
     assert read(summarize(data.isel(replication=[])), a=1)["count"] == 0
