@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from sure_dist.engine.processes import collecting_seldom
 from sure_dist.errors import InputError, SureDistError
 
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ JobLike: TypeAlias = "Job | Place | Mapping[str, Any]"
 _LOADED_BYTES = 2**28
 
 
-@collecting_seldom()
 def run(
     job: JobLike,
     out: Place | None = None,

@@ -12,8 +12,9 @@ from sure_dist.cli.summarize import end_with_status, quantity_option, quick_star
 @quantity_option
 def report(store: str, out: str | None, where: tuple[str, ...], quantities: tuple[str, ...]) -> None:
     """Write a page of figures and tables, with each figure as PDF and PNG."""
-    with quick_start():
-        from sure_dist.analysis.report import write_report
+    quick_start()
+
+    from sure_dist.analysis.report import write_report
 
     page, now = write_report(store, out, where, quantities)
     click.echo(page)

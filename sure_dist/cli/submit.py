@@ -1,7 +1,5 @@
 """``sure-dist submit``."""
 
-import atexit
-import gc
 import os
 import shlex
 import time
@@ -40,11 +38,10 @@ def submit(
 ) -> None:
     """Run a job, or resume or extend it."""
     from sure_dist.engine.local import head_start
-    from sure_dist.engine.processes import collecting_seldom
+    from sure_dist.engine.processes import collect_seldom
 
     started = time.monotonic()
-    click.get_current_context().with_resource(collecting_seldom())
-    atexit.register(gc.freeze)  # Spares the last collection, which visits every object of every library.
+    collect_seldom()
     # Once loaded, OpenBLAS has a thread spin on each other core for 2²⁸ cycles, where the workers are starting.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 

@@ -1,9 +1,6 @@
 """``sure-dist summarize``."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -45,17 +42,18 @@ def summarize(
     """Print means, differences or quantiles with their standard errors."""
     if versus and levels:
         raise InputError("--versus compares means, so it cannot go with --quantile. Give one of them.")
-    with quick_start():
-        from sure_dist.analysis import comparison, quantiles, summary
-        from sure_dist.analysis.formats import table
-        from sure_dist.analysis.results import locate, select
-        from sure_dist.store.dataset import journal_dataset
-        from sure_dist.store.journal import Journal
-        from sure_dist.store.location import Location
-        from sure_dist.store.status import store_status
+    quick_start()
 
-        journal = Journal(Location(store))
-        results = journal_dataset(journal)
+    from sure_dist.analysis import comparison, quantiles, summary
+    from sure_dist.analysis.formats import table
+    from sure_dist.analysis.results import locate, select
+    from sure_dist.store.dataset import journal_dataset
+    from sure_dist.store.journal import Journal
+    from sure_dist.store.location import Location
+    from sure_dist.store.status import store_status
+
+    journal = Journal(Location(store))
+    results = journal_dataset(journal)
     narrowed = {locate(results, condition)[0] for condition in where}
     kept = [condition for condition in versus if locate(results, condition)[0] in narrowed]
     results = select(results, [*where, *kept], quantities)
@@ -71,23 +69,18 @@ def summarize(
     end_with_status(store_status(journal))
 
 
-@contextmanager
-def quick_start() -> Iterator[None]:
-    """Around the imports of a command that only reads a store. It spares more than half of a small summary's time.
+def quick_start() -> None:
+    """Before the imports of a command that only reads a store. It spares more than half of a small summary's time.
 
-    xarray imports ``dask.array``, and so SciPy, if it can, although a journal needs neither. And what is made in here
-    lasts to the end, so the garbage collector need never look at it.
+    xarray imports ``dask.array``, and so SciPy, if it can. A journal needs neither, so the command hides Dask.
     """
-    if "xarray" in sys.modules:  # The process is someone else's.
-        yield
+    from sure_dist.engine.processes import collect_seldom
+
+    if "xarray" in sys.modules or "dask" in sys.modules:  # The process is someone else's.
         return
-    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+    collect_seldom()
+    sys.modules["dask"] = None  # type: ignore[assignment]
+    click.get_current_context().call_on_close(lambda: sys.modules.pop("dask"))
 
 
 def end_with_status(now: "Status") -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat
+from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.sizing import Backlog
@@ -75,6 +76,10 @@ class Driver:
                 self._show_what_is_there()
             raise
         finally:
+            self._wait_for_libraries()
+
+    def _wait_for_libraries(self) -> None:
+        with uninterrupted():  # After an interrupted ``join``, Python may take a running thread for ended.
             self._loading.join()
 
     def _fill(self) -> None:
@@ -109,7 +114,7 @@ class Driver:
             self._patiently(lambda: self._write_arrays(self.heartbeat.check))
 
     def _write_arrays(self, check: Callable[[], None]) -> None:
-        self._loading.join()
+        self._wait_for_libraries()
         keep_freed_memory()
         self.heartbeat.look()
         write_arrays(self.journal, check)

@@ -27,7 +27,6 @@ from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.processes import (
     adopt_orphans,
     become_child,
-    collecting_seldom,
     end,
     end_descendants,
     follow_parent,
@@ -167,9 +166,9 @@ def _nurse() -> None:
         reap_orphans(but={worker.pid for worker in workers.values()})
 
 
-@collecting_seldom()
 def _load_for_workers(requests: BinaryIO) -> _Orders:
     """Load what each worker would, and return the orders. Until they come, the job is taken to need kernels."""
+    gc.disable()
     for module in _FOR_TASKS:
         import_module(module)
     orders = None
@@ -181,6 +180,7 @@ def _load_for_workers(requests: BinaryIO) -> _Orders:
             break
         step()
     gc.freeze()  # A collection in a worker would copy every page that it shares with the others.
+    gc.enable()
     return orders or _Orders(*_hear(requests))
 
 

@@ -3,6 +3,7 @@
 They are started with ``python -m``, not multiprocessing, which would run the user's script again in each of them.
 """
 
+import atexit
 import ctypes
 import gc
 import os
@@ -11,17 +12,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from typing import BinaryIO
 
 import psutil
 
-_SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+SERIAL = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1")
+"""In this environment, a library for linear algebra starts with one thread."""
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36  # From <linux/prctl.h>.
-_SELDOM, _AFTER_IMPORTS = 50_000, 500_000
-"""New objects between collections. At its usual pace, the garbage collector takes a fifth of the time of imports."""
-_FROZEN_BY_PYTHON = 1000  # Some versions start with a few hundred objects frozen.
 
 
 def spawn(module: str) -> "subprocess.Popen[bytes]":
@@ -34,7 +33,7 @@ def spawn(module: str) -> "subprocess.Popen[bytes]":
         [sys.executable, "-P", "-m", module, str(os.getpid())],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | _SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
+        env=os.environ | SERIAL | {"PYTHONPATH": path, "PYTHONHASHSEED": "0"},
         start_new_session=True,
     )
 
@@ -90,7 +89,7 @@ def become_child() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    gc.set_threshold(_SELDOM)
+    collect_seldom(50_000)  # A study's garbage may hold large arrays.
     follow_parent(int(sys.argv[1]))
     return requests, replies
 
@@ -104,22 +103,13 @@ def follow_parent(parent_id: int) -> None:
     threading.Thread(target=_follow, args=[parent_id], daemon=True).start()
 
 
-@contextmanager
-def collecting_seldom() -> Iterator[None]:
-    """So seldom that all the libraries of a run are loaded without a collection, which would find next to nothing."""
-    with ExitStack() as stack:
-        if 0 < (usual := gc.get_threshold()[0]) < _AFTER_IMPORTS:  # 0 means never.
-            stack.callback(gc.set_threshold, usual)
-            stack.callback(_age_objects)
-            gc.set_threshold(_AFTER_IMPORTS)
-        yield
+def collect_seldom(new_objects: int = 500_000) -> None:
+    """Only for a process of our own. At its usual pace, the garbage collector takes a fifth of the time of imports.
 
-
-def _age_objects() -> None:
-    """Move them all to the oldest generation, unvisited, unless that would thaw what somebody has frozen."""
-    if gc.get_freeze_count() < _FROZEN_BY_PYTHON:
-        gc.freeze()
-        gc.unfreeze()
+    By default, so many ``new_objects`` come between collections that all the libraries are loaded without one.
+    """
+    gc.set_threshold(new_objects)
+    atexit.register(gc.freeze)  # Spares the last collections, which visit every object of every library.
 
 
 def _follow(parent_id: int) -> None:

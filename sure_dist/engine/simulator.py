@@ -10,6 +10,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from sure_dist.engine.plan import Work
+from sure_dist.engine.processes import SERIAL
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.studies.base import Block, Simulation, Theory
 from sure_dist.studies.catalogue import load_study
@@ -46,8 +47,8 @@ _limits: list[Any] = []
 
 @cache
 def _blas() -> ThreadpoolController:
-    """SciPy has an OpenBLAS of its own, which is found only once it is loaded. It may be set to start serial."""
-    if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
+    """SciPy has a BLAS of its own, which is found only once it is loaded. One that starts serial need not be found."""
+    if not SERIAL.items() <= os.environ.items():
         import scipy.linalg  # noqa: F401
 
     return ThreadpoolController()

@@ -86,6 +86,11 @@ def test_in_a_process_of_its_own_it_prints_the_same_without_dask(cli, store):
     assert b"dask.base" not in done.stderr
 
 
+def test_a_script_that_calls_the_command_can_import_dask_afterwards(store):
+    call = f"main(['summarize', {str(store)!r}], standalone_mode=False)"
+    subprocess.run([sys.executable, "-c", f"from sure_dist.cli import main; {call}; import dask"], check=True)
+
+
 def test_a_damaged_store_says_so_and_counts_what_is_lost(cli, store):
     copy = shutil.copytree(store, store.with_name("damaged.zarr"))
     block = next(copy.glob("*/blocks/*"))

@@ -28,8 +28,9 @@ def test_a_failure_is_recorded_and_then_retried_on_the_same_stream(client, tmp_p
     broken.touch()
     job = study(tmp_path, f"if u < 0.3 and os.path.exists({str(broken)!r}): raise OSError('disk hiccup')")
     failed = int(np.sum(uniforms < 0.3))
-    with pytest.warns(UserWarning, match=f"{failed} of 40 replications failed.*disk hiccup"):
+    with pytest.warns(UserWarning, match=f"{failed} of 40 replications failed.*disk hiccup") as warned:
         results = run(job, tmp_path / "store", client)
+    assert warned.pop(UserWarning).filename == run.__code__.co_filename  # The caller of sure_dist.run.
     np.testing.assert_array_equal(results["u"], np.where(uniforms < 0.3, np.nan, uniforms))
     status = sure_dist.status(tmp_path / "store")
     assert (status.state, status.done, status.failures) == ("failed", 40 - failed, {"OSError: disk hiccup": failed})

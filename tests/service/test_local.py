@@ -8,6 +8,7 @@ import random
 import re
 import signal
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,10 +17,11 @@ import psutil
 import pytest
 
 import sure_dist
+from sure_dist.engine.processes import SERIAL
 from tests.service.jobs import assert_complete, assert_ended, blocks, wait_for_arrays_being_written
 from tests.service.jobs import wait_for_more_blocks as progress_in
 from tests.service.processes import family, finish, wait_for
-from tests.stores import opened, small_job, stored_replications
+from tests.stores import opened, run, small_job, stored_replications
 
 SUBMIT_GATED = ("submit", "gated.toml", "--out", "store")
 SUBMIT_BUSY = ("submit", "busy.toml", "--out", "store", "--workers", 2)
@@ -194,9 +196,57 @@ def test_the_children_that_run_a_users_study_are_waited_for_even_if_their_worker
     assert result.stdout == "[]\n"
 
 
-def test_a_refused_run_leaves_no_process_and_the_collector_as_it_was(tmp_path):
-    before, usual = set(psutil.Process().children()), gc.get_threshold()
+def test_a_refused_run_leaves_no_process(tmp_path):
+    before = set(psutil.Process().children())
     with pytest.raises(sure_dist.InputError):
         sure_dist.run({"replications": -1}, tmp_path / "store")
     assert set(psutil.Process().children()) <= before
-    assert gc.get_threshold() == usual
+
+
+def test_a_run_leaves_the_garbage_collector_to_its_caller(tmp_path, client, monkeypatch):
+    monkeypatch.setattr("sure_dist.engine.driver.load_libraries", lambda: seen.append(gc.get_threshold()[0]))
+    seen, usual = [], gc.get_threshold()
+    gc.set_threshold(1234)
+    try:
+        run(small_job(), tmp_path / "store", client)
+        assert [*seen, gc.get_threshold()[0]] == [1234, 1234]
+    finally:
+        gc.set_threshold(*usual)
+
+
+def test_ctrl_c_waits_for_the_libraries_that_are_being_loaded(tmp_path, client, monkeypatch):
+    def load_libraries():
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+        events.append("loaded")
+
+    events = []
+    run(small_job(), tmp_path / "store", client)
+    (tmp_path / "store/zarr.json").unlink()  # Only the arrays are left to write, so the driver has to wait.
+    monkeypatch.setattr("sure_dist.engine.driver.load_libraries", load_libraries)
+    monkeypatch.setattr("sure_dist.engine.driver.write_arrays", lambda *_: events.append("written"))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(small_job(), tmp_path / "store", client)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert events == ["loaded", "written"]
+
+
+LOADING_SCIPY_LATE = """
+from threadpoolctl import threadpool_info
+from sure_dist.engine.simulator import serial_blas
+with serial_blas():
+    import scipy.linalg
+    print({library["num_threads"] for library in threadpool_info()})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("serial", [(), ("OPENBLAS_NUM_THREADS",), tuple(SERIAL)])
+def test_every_blas_is_serial_in_a_study_however_the_worker_was_started(processes, serial):
+    environment = {name: "1" if name in serial else "2" for name in SERIAL}
+    result = finish(processes.start(sys.executable, "-c", LOADING_SCIPY_LATE, environment=environment))
+    assert result.stdout == "{1}\n"
