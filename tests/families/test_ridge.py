@@ -1,3 +1,5 @@
+import tracemalloc
+
 import mpmath
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from sure_dist.families.design import Design
 from sure_dist.families.ridge import Ridge
 from sure_dist.families.ridge.pooling import Pooling
 from sure_dist.families.ridge.search import Search, _sags
+from sure_dist.numerics.lanes import WIDTH
 from sure_dist.numerics.sampling import GAUSSIAN
 from tests.families.linear_references import (
     awkward_designs,
@@ -99,6 +102,21 @@ def test_pooled_sums_equal_the_full_ones(width):
     weights = pooling.weights(y).transpose(0, 2, 1).reshape(-1, len(pooling.nodes))[:19]
     for term in (lambda e: (s / (e + s)) ** 2, lambda e: s * s * e / (e + s) ** 3):
         np.testing.assert_allclose(weights @ term(pooling.nodes).T, y**2 @ term(eigenvalues).T, rtol=1e-10)
+
+
+def test_long_rows_in_tiles_are_pooled_like_other_rows_and_in_little_memory():
+    rng = np.random.default_rng(1)
+    eigenvalues = np.concatenate([np.exp(rng.uniform(0, 4, 3000)), np.full(40, 1e4), [1e6, 2e6], np.full(2, 1e8)])
+    pooling, y = Pooling.of(rng.permutation(eigenvalues)), rng.standard_normal((WIDTH, len(eigenvalues)))
+    expected = pooling.weights(y)
+    pooling.table()  # Compiling takes memory too.
+    tracemalloc.start()
+    table = pooling.table()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * y.nbytes
+    tile = np.ascontiguousarray(y.T)[None]
+    np.testing.assert_allclose(pooling.weights_of_tiles(np.zeros_like(tile), tile[None], table), expected, atol=1e-10)
 
 
 def assert_tuned_as(family, hat):

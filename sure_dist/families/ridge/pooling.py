@@ -8,12 +8,14 @@ about twelve digits, and the band can be replaced by weights on those points.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, lane, load, load_first, splat, store, total
 from sure_dist.numerics.products import multiply
+from sure_dist.numerics.rows import row_product
 from sure_dist.numerics.workspace import aligned_rows
 
 _BAND = 1.5  # The width of a band in log e.
@@ -67,9 +69,10 @@ class Pooling(NamedTuple):
         return out
 
     def table(self) -> Array:
-        """What a square of 1 in each coordinate puts on each node, as nodes × coordinates in ``order``."""
-        weights = self.weights(np.eye(len(self.order))[self.order])
-        return weights.transpose(1, 0, 2).reshape(len(self.nodes), -1).copy()
+        """What a square of 1 puts on each node of its band, as ``WIDTH`` × coordinates in ``order``."""
+        weights = row_product(chebvander(self.positions, WIDTH - 1).astype(float), _WEIGHTS_FROM_MOMENTS)
+        weights[self.bounds[0] :][self.sizes.repeat(np.diff(self.bounds)) == 1] = 1
+        return np.ascontiguousarray(weights.T)
 
     def weights_of_tiles(self, centres: Array, noise: Array, table: Array) -> Array:
         """``weights`` for draws in tiles, with a block for each step of each tile."""
@@ -137,5 +140,5 @@ def _pool_tiles(
             for band in range(len(sizes)):
                 low, high = bounds[band], bounds[band + 1]
                 sums = out[tile * steps + step, node : node + sizes[band]]
-                multiply(table[node:, low:], squares[low:high], sums, sums, False, None)
+                multiply(table[:, low:], squares[low:high], sums, sums, False, None)
                 node += sizes[band]

@@ -24,7 +24,7 @@ _JUMP, _JUMP_WIDTH = 1e-4, 1e-12  # The least change in `_levels` that counts as
 _KINK, _KINK_WIDTH = 2e-3, 2e-5  # The same for `_slopes`,
 _NUDGE = 1e-6  # which are taken over this distance on each side.
 _HALVINGS = 60
-_FEW_ROWS, _ENOUGH_VALUES = 4, 2000  # Rows to search for jumps. To check a claim, so many values will do.
+_FEW_ROWS = 4
 # The positions, on each side of 0, between which the walk then fills in.
 _START = np.array([*np.arange(0.25, 4.1, 0.25), 6, 8, 12, 16, math.inf])
 
@@ -42,7 +42,7 @@ def survey(domain: Range, y: Array, smooth: bool) -> Plan:
     """The plan for data like the rows of ``y``. A family that says it is ``smooth`` is not searched for kinks."""
     positions, lengths, train, df = _Walk(domain, y).trace()
     knots, monotone = _knots(positions, lengths), _monotone(train) and _monotone(df)
-    count = min(len(y), _FEW_ROWS, math.ceil(_ENOUGH_VALUES / y.shape[1]) if smooth else _FEW_ROWS)
+    count = min(len(y), _FEW_ROWS)
     jump = _find_jump(partial(_levels, domain, y), count, knots, _JUMP, _JUMP_WIDTH)
     rough = jump is not None
     if not (rough or smooth):
