@@ -26,7 +26,7 @@ from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
 
-_PILOT_ROWS, _PILOT_VALUES = 16, 2**13  # Long rows vary less, so a quarter as many will do if they hold these values.
+_PILOT_ROWS = 16  # Long rows need as many: a family may turn on only a few coefficients of each.
 _PILOT_POSITIONS = 7
 _PILOT_ATTEMPTS = 8  # Sets of rows to draw, in search of some on which the code works.
 _ANCHOR_DRAWS = 3
@@ -89,7 +89,7 @@ class UserFamily(Family):
     @cached_property
     def pilot(self) -> Pilot:
         domain, n = domain_of(self.code), self.problem.n
-        count = int(np.clip(_PILOT_VALUES // n, np.clip(rows_together(n), 2, _PILOT_ROWS // 4), _PILOT_ROWS))
+        count = int(np.clip(rows_together(n), 2, _PILOT_ROWS))
         for attempt in range(_PILOT_ATTEMPTS):
             noise = GAUSSIAN.draw(stream_key("pilot"), np.arange(count), n, attempt)
             rows = (self._typical() + noise) * self.code.scale
