@@ -209,6 +209,28 @@ def test_a_rare_dip_next_to_an_end_is_found(predicted):
     assert (((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df - np.min(on_grid, axis=0)).max() < 0.005
 
 
+@pytest.mark.parametrize("predicted", [True, False])
+def test_a_dip_at_the_edge_of_a_level_end_is_found(predicted):
+    """While the weight w of the first value is all that counts, SURE is least at w = 1 - 1/y², where edf is 2/y²."""
+    tuner, first = family("GaussianFilter", np.zeros(3)), 1 + np.geomspace(1e-4, 0.03, 40)
+    if not predicted:
+        tuner.sketch = None
+    y = np.column_stack([first, np.ones((40, 2))])
+    fit = tuner.tune(y)
+    np.testing.assert_allclose(fit.df, 1 - 1 / first**2, rtol=0.01)
+    np.testing.assert_allclose(tuner.stein(y, fit), 2 / first**2, rtol=0.02)
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_long_rows_are_surveyed_as_closely_as_short_ones(smooth):
+    """A family may turn on only a few values of a row, however long that is."""
+    y, domain, *_ = family("SoftLeading", np.zeros(3000)).pilot
+    assert len(y) == len(family("SoftLeading", np.zeros(10)).pilot.y)
+    y[:, :5] = 0
+    y[3, 0] = 2
+    assert survey(domain, y, smooth).jump is not None
+
+
 @pytest.mark.parametrize(("n", "signal"), [(5, "zero"), (30, "weak_sparsity"), (300, "strong_sparsity")])
 def test_minima_between_kinks_are_found(n, signal):
     """Between two kinks SURE is a parabola in s, so its least value is known exactly."""

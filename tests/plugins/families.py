@@ -146,3 +146,31 @@ class Tanh:
 
     def df(self, y, s):
         return (np.tanh(y / s) ** 2).sum(axis=-1)
+
+
+class GaussianFilter:
+    """Weights exp(-(s·i)²). They vanish long before s is infinite, so SURE is level there, often just past a dip."""
+
+    s_range = (0, np.inf)
+    smooth = True
+
+    def weights(self, y, s):
+        return np.exp(-((s * np.arange(1, y.shape[1] + 1)) ** 2))
+
+    def estimate(self, y, s):
+        return y * self.weights(y, s)
+
+    def df(self, y, s):
+        return self.weights(y, s).sum(axis=-1)
+
+
+class SoftLeading(Soft):
+    """Thresholds the first five values at 1.5 or more, and drops the rest. About half of null rows show no jump."""
+
+    s_range = (1.5, 4)
+
+    def estimate(self, y, s):
+        return np.pad(super().estimate(y[:, :5], s), ((0, 0), (0, y.shape[1] - 5)))
+
+    def df(self, y, s):
+        return super().df(y[:, :5], s)

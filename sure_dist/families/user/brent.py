@@ -15,12 +15,14 @@ from sure_dist.numerics.jit import kernel
 
 _TOLERANCE = 1e-7  # Of the first width of the bracket.
 _VERTEX_TOLERANCE = 1e-5  # The same for `_propose`'s generous bound on the error of a vertex.
+_EDGE_TOLERANCE = 0.01  # The same for the edge of a level stretch at an end.
 _ROUNDING = 4e-15
 _GOLDEN = 0.381966
 _MAX_ROUNDS = 100
 
 # A bracket's state, in Brent's notation. x, w and v are the best three points, the best first, and f is their value.
-_LOW, _HIGH, _X, _W, _V, _FX, _FW, _FV, _STEP, _EARLIER_STEP, _FIRST_WIDTH = range(11)
+# While x is a limit of the bracket, the function is level from there to the edge.
+_LOW, _HIGH, _X, _W, _V, _FX, _FW, _FV, _STEP, _EARLIER_STEP, _EDGE, _FIRST_WIDTH = range(12)
 
 
 class Brackets(NamedTuple):
@@ -67,6 +69,7 @@ def _start(limits: Array, points: Array, values: Array) -> Array:
             row[_LOW], row[_HIGH] = points[0, at], points[2, at]
         for rank in range(3):
             row[_X + rank], row[_FX + rank] = points[order[rank], at], values[order[rank], at]
+        row[_EDGE] = row[_X]
         row[_STEP] = row[_EARLIER_STEP] = row[_FIRST_WIDTH] = limits[1, at] - limits[0, at]
     return state
 
@@ -76,11 +79,15 @@ def _propose(state: Array, active: Integers, turn: int, smooth: bool) -> tuple[I
     """The brackets that are still open, and the next t to try in each."""
     still, trials, count = np.empty_like(active), np.empty(len(active)), 0
     for at in active:
-        low, high, x, w, v, fx, fw, fv, step, earlier, width = state[at]
+        low, high, x, w, v, fx, fw, fv, step, earlier, edge, width = state[at]
         tolerance, far = _TOLERANCE * width, (low if x - low > high - x else high) - x
         if abs(far) <= 2 * tolerance:
             continue
-        if not low < x < high:
+        if not low < x < high and edge != x:  # A dip can only be between the level stretch and the rise.
+            if abs(x + far - edge) <= _EDGE_TOLERANCE * width:
+                continue
+            step = (edge - x + far) / 2
+        elif not low < x < high:
             step = far * min(_GOLDEN, max(abs(far) / width, 0.01))  # Close in on the end, faster each time.
         else:
             r, q = (x - w) * (fx - fv), (x - v) * (fx - fw)
@@ -112,8 +119,10 @@ def _learn(state: Array, active: Integers, trials: Array, values: Array) -> None
         row, u, fu = state[active[index]], trials[index], values[index]
         low, high, x, w, v, fx, fw, fv = row[:_STEP]
         at_end = not low < x < high
-        if fu < fx - (_ROUNDING * abs(fx) if at_end else 0.0):  # Rounding alone must not pull a minimum off an end.
-            row[_LOW if u > x else _HIGH] = x
+        if at_end and abs(fu - fx) <= _ROUNDING * abs(fx):  # Rounding alone must not pull a minimum off an end.
+            row[_EDGE] = u
+        elif fu < fx:
+            row[_LOW if u > x else _HIGH] = row[_EDGE] if at_end else x
             if w == x:
                 w, fw = v, fv
             row[_X], row[_W], row[_V], row[_FX], row[_FW], row[_FV] = u, x, w, fu, fx, fw

@@ -86,5 +86,5 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
     at_end = (x[0] == floor) & (sure[0] <= sure[1:].min(axis=0) + rounding)  # Rounding must not pull it off the end.
     for field in found:
         field[1, at_end] = field[0, at_end]
-    level = np.ptp(sure, axis=0) <= rounding  # A tie, which only the full search can settle.
-    return found, ~at_end & (level | ~(again | (centred & settled)))
+    level = np.ptp(sure, axis=0) <= rounding  # A tie, or a flat end that may hide a dip: both need the full search.
+    return found, level | ~(at_end | again | (centred & settled))
