@@ -20,9 +20,11 @@ PROBLEMS = [
 ]
 
 
-@pytest.mark.parametrize("kind", ["parametric", "perturbation", "residual"])
+@pytest.mark.parametrize("kind", ["parametric", "perturbation", "residual", "residual in rows"])
 @pytest.mark.parametrize(("name", "problem"), PROBLEMS, ids=[name for name, _ in PROBLEMS])
-def test_each_bootstrap_agrees_with_a_plain_one(name, problem, kind):
+def test_each_bootstrap_agrees_with_a_plain_one(monkeypatch, name, problem, kind):
+    if kind.endswith("in rows"):  # As for rows too long for tiles.
+        monkeypatch.setattr("sure_dist.families.bootstrap.suits_tiles", lambda draws, width: False)
     family, rng = make_family(name, 9, **problem), np.random.default_rng(1)
     y = X @ [1, 0.3, 0, 0.1] + rng.standard_normal(9)
     if name == "nearest_neighbors":
@@ -34,7 +36,7 @@ def test_each_bootstrap_agrees_with_a_plain_one(name, problem, kind):
         np.tile(centre if family.basis is None else centre @ family.basis, (200, 1)),
         (KEY, np.arange(200), 500),
     )
-    if kind == "residual":
+    if kind.startswith("residual"):
         pool = y - fitted - np.mean(y - fitted)
         noise, variance = rng.choice(pool, noise.shape), pool.var()
         found = residual_bootstrap(family, centres, np.tile(y - fitted, (200, 1)), *sampling)

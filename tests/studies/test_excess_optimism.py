@@ -33,7 +33,8 @@ def test_every_family_sees_the_same_data_in_its_own_coordinates(tmp_path, n, p, 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_values_do_not_depend_on_the_cut_on_either_side_of_each_change_of_method(family, bootstrap):
     options = {"subsets": {"models": [[1], [1, 2]]}, "heteroskedastic_shrinkage": {"sigma_ratio": 5}}.get(family, {})
-    sizes = [(2, 1), (7, 128), (9, 129), (65, 128), (260, 33)] + [(1025, 2)] * (family != "nearest_neighbors")
+    long = [] if family == "nearest_neighbors" else [(1025, 2), (4097, 2)]
+    sizes = [(2, 1), (7, 128), (9, 129), (65, 128), (260, 33), *long]
     for n, draws in sizes:
         given = {"n": n, "bootstrap_draws": draws, "bootstrap": bootstrap, "signal": "weak_sparsity"} | options
         whole = simulate(35, family=family, **given)
