@@ -158,7 +158,7 @@ class Family(ABC):
         raise NotImplementedError
 
     def can_scan(self, centres: Array) -> Flags:
-        """For which centres ``scan`` may replace ``tune`` and ``fixed`` in the bootstrap of short rows."""
+        """For which centres ``scan`` may replace ``tune`` and ``fixed`` in a bootstrap in tiles."""
         return np.zeros(len(centres), dtype=bool)
 
     def scan(self, tiles: Tiles) -> None:

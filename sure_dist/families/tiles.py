@@ -1,4 +1,4 @@
-"""Bootstrap draws with one data set in each lane, for rows too short to fill vectors of their own.
+"""Bootstrap draws with one data set in each lane, for all rows but the longest.
 
 A tile is ``WIDTH`` lanes that take one draw each at every step. With few draws its lanes belong to as many centres,
 and with many they all belong to one. That depends on the cell alone, and a lane's stream on nothing but its
