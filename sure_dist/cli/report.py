@@ -2,7 +2,7 @@
 
 import click
 
-from sure_dist.cli.summarize import end_with_status, quantity_option, quick_start, where_option
+from sure_dist.cli.summarize import end_with_status, quantity_option, where_option
 
 
 @click.command()
@@ -12,7 +12,9 @@ from sure_dist.cli.summarize import end_with_status, quantity_option, quick_star
 @quantity_option
 def report(store: str, out: str | None, where: tuple[str, ...], quantities: tuple[str, ...]) -> None:
     """Write a page of figures and tables, with each figure as PDF and PNG."""
-    quick_start()
+    from sure_dist.engine.processes import collect_seldom
+
+    collect_seldom()
 
     from sure_dist.analysis.report import write_report
 

@@ -1,6 +1,5 @@
 """``sure-dist summarize``."""
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -40,9 +39,11 @@ def summarize(
     levels: tuple[float, ...],
 ) -> None:
     """Print means, differences or quantiles with their standard errors."""
+    from sure_dist.engine.processes import collect_seldom
+
     if versus and levels:
         raise InputError("--versus compares means, so it cannot go with --quantile. Give one of them.")
-    quick_start()
+    collect_seldom()
 
     from sure_dist.analysis import comparison, quantiles, summary
     from sure_dist.analysis.formats import table
@@ -67,20 +68,6 @@ def summarize(
     if quantities and (absent := [str(name) for name in found if name not in there]):
         click.echo(f"Note: no line has a value of {', '.join(absent)}.", err=True)
     end_with_status(store_status(journal))
-
-
-def quick_start() -> None:
-    """Before the imports of a command that only reads a store. It spares more than half of a small summary's time.
-
-    xarray imports ``dask.array``, and so SciPy, if it can. A journal needs neither, so the command hides Dask.
-    """
-    from sure_dist.engine.processes import collect_seldom
-
-    if "xarray" in sys.modules or "dask" in sys.modules:  # The process is someone else's.
-        return
-    collect_seldom()
-    sys.modules["dask"] = None  # type: ignore[assignment]
-    click.get_current_context().call_on_close(lambda: sys.modules.pop("dask"))
 
 
 def end_with_status(now: "Status") -> None:

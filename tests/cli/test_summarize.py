@@ -78,17 +78,10 @@ def test_a_selection_of_only_excluded_cells_is_refused(cli, tmp_path, client):
         assert (done.exit_code, "excludes every cell" in done.stderr) == (2, True)
 
 
-def test_in_a_process_of_its_own_it_prints_the_same_without_dask(cli, store):
+def test_in_a_process_of_its_own_it_prints_the_same(cli, store):
     arguments = ["summarize", str(store), "--format=csv", "--versus=n=5", "--where=family=shrinkage"]
-    done = subprocess.run([sys.executable, "-Ximporttime", "-m", "sure_dist", *arguments], capture_output=True)
+    done = subprocess.run([sys.executable, "-m", "sure_dist", *arguments], capture_output=True)
     assert (done.returncode, done.stdout.decode()) == (0, cli(*arguments).stdout)
-    assert b"xarray.core" in done.stderr
-    assert b"dask.base" not in done.stderr
-
-
-def test_a_script_that_calls_the_command_can_import_dask_afterwards(store):
-    call = f"main(['summarize', {str(store)!r}], standalone_mode=False)"
-    subprocess.run([sys.executable, "-c", f"from sure_dist.cli import main; {call}; import dask"], check=True)
 
 
 def test_a_damaged_store_says_so_and_counts_what_is_lost(cli, store):
