@@ -87,7 +87,7 @@ def test_every_command_gives_what_it_gives_for_a_folder(s3, url, cli, processes,
         return [result.stdout for result in results[:4]]
 
     assert outputs(url) == outputs("local.zarr")
-    assert processes.run("summarize", url).stdout == cli("summarize", "local.zarr").stdout  # There, Dask is hidden.
+    assert processes.run("summarize", url).stdout == cli("summarize", "local.zarr").stdout
     assert (tmp_path / "results-report/summary.csv").read_text() == (tmp_path / "local-report/summary.csv").read_text()
     assert not s3.contents(f"{url}2")
     assert not [name for name, held in s3.contents(url).items() if KEY.encode() in held or SECRET.encode() in held]

@@ -34,10 +34,7 @@ def _columns(summary: xr.Dataset, text: Callable[[Any], str]) -> tuple[list[str]
     statistics = {name: lines[name] for name in (*first, *lines.statistics)}
     if "paired" in statistics:
         statistics["paired"] = statistics["paired"] == 1
-    values: dict[str, list[str]] = {}
-    for name, column in statistics.items():
-        repeats = name == "finite_mean" and np.array_equal(column, lines["mean"], equal_nan=True) and "mean" in values
-        values[name] = values["mean"] if repeats else _texts(column, text)
+    values = {name: _texts(column, text) for name, column in statistics.items()}
     if "versus" in summary.attrs:
         values["versus"] = [text(summary.attrs["versus"].replace(" = ", "=", 1))] * len(lines)
     labels = lines.labels(

@@ -28,7 +28,7 @@ class OrthogonalList(ListSearch):
     def __init__(self, models: list[list[int]], columns: int) -> None:
         super().__init__(models, columns)
         self.places = np.unique(self.entries)
-        self._columns = members = [np.searchsorted(self.places, model) for model in models]
+        self._model_places = members = [np.searchsorted(self.places, model) for model in models]
         labels = _labels_of_runs(members, len(self.places))
         _, leaders, run, lengths = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
         long = lengths >= _LONG_RUN
@@ -63,7 +63,7 @@ class OrthogonalList(ListSearch):
     @cached_property
     def _column_scanner(self) -> TreeScan:
         size = len(self.places)
-        return self._scanner_of(self._plan(self._columns, size), size) if self.gathered else self._scanner
+        return self._scanner_of(self._plan(self._model_places, size), size) if self.gathered else self._scanner
 
     def _plan(self, models: list[Integers], size: int) -> Plan:
         return orthogonal_plan(grow([model.tolist() for model in models], size, may_drop=True), self.penalties)
