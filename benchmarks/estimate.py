@@ -1,4 +1,4 @@
-"""``sure-dist estimate`` with 1000 draws as a whole command: starting, reading the file, tuning and printing JSON."""
+"""``estimate`` with 1000 draws as a whole command and a whole script: starting, reading the file and tuning."""
 
 import tempfile
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Row, command_seconds
+from benchmarks.harness import Row, call_seconds, command_seconds
 
 
 def regression(n: int, p: int) -> np.ndarray:
@@ -41,3 +41,6 @@ def rows() -> Iterator[Row]:
             first, *later = (command_seconds(*arguments) for _ in range(3))
             detail = f"first run, with any compiling: {first:.3g} s"
             yield Row(f"estimate {family}, {size}", min(later), "s", target, at_most=True, detail=detail)
+            call = f"estimate(frame, {family!r}, response='y', sigma={1 if values.shape[1] == 1 else None})"
+            seconds = call_seconds(call, f"import pandas; frame = pandas.read_csv({str(file)!r})")
+            yield Row(f"estimate {family}, {size}, Python", seconds, "s", target, at_most=True)

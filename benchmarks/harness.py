@@ -59,7 +59,12 @@ def command_seconds(*arguments: object, **options: object) -> float:
 
 def script_seconds(job: Path, out: Path) -> float:
     """The wall time of a whole Python script that runs ``job`` and loads its results."""
-    return _python_seconds("-c", f"import sure_dist; sure_dist.run({str(job)!r}, {str(out)!r}, workers={CORES})")
+    return call_seconds(f"run({str(job)!r}, {str(out)!r}, workers={CORES})")
+
+
+def call_seconds(call: str, set_up: str = "pass") -> float:
+    """The wall time of a whole Python script that makes one ``call`` to ``sure_dist``."""
+    return _python_seconds("-c", f"{set_up}; import sure_dist; sure_dist.{call}")
 
 
 def _python_seconds(*arguments: str, **options: object) -> float:

@@ -1,4 +1,4 @@
-"""Users' own code: a family against the tuning that they would write, and a trivial study through the command."""
+"""Users' own code: a family against the tuning that they would write, and a trivial study as a whole job."""
 
 import tempfile
 import time
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from benchmarks.harness import CORES, ROOT, Row, command_seconds, cpu_seconds, ratio
+from benchmarks.harness import CORES, ROOT, Row, command_seconds, cpu_seconds, ratio, script_seconds
 from sure_dist.inputs.files import Files
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from tests.simulate import make_cell, simulate
@@ -115,9 +115,10 @@ def study_rows() -> Iterator[Row]:
         for name, replications, target in (("single", 2_000_000, 1e5), ("batched", 50_000_000, 5e6)):
             job = Path(folder, f"{name}.toml")
             job.write_text(f'study = "study.py:{name}"\nreplications = {replications}\n')
-            seconds = command_seconds("submit", job, "--workers", CORES, cwd=folder)
-            detail = f"{replications:,} in {seconds:.1f} s, the whole command"
-            yield Row(f"user's study, {name}", replications / seconds, "replications/s", target, detail=detail)
+            command = command_seconds("submit", job, "--workers", CORES, cwd=folder)
+            for way, seconds in (("command", command), ("Python", script_seconds(job, job.with_suffix(".zarr")))):
+                case, detail = f"user's study, {name}, {way}", f"{replications:,} in {seconds:.1f} s"
+                yield Row(case, replications / seconds, "replications/s", target, detail=detail)
 
 
 def rows() -> Iterator[Row]:

@@ -1,10 +1,10 @@
-"""The whole ``report`` command, for the paper's store and for sweeps of other shapes."""
+"""``report`` as a whole command and a whole script, for the paper's store and for sweeps of other shapes."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Row, command_seconds
+from benchmarks.harness import ROOT, Row, call_seconds, command_seconds
 
 # The bootstrap's draws change neither the size of the paper's store nor the work of its report.
 CASES = (
@@ -22,3 +22,4 @@ def rows() -> Iterator[Row]:
             # The first use of matplotlib on a machine also lists its fonts.
             seconds = min(command_seconds("report", store) for _ in range(2))
             yield Row(f"report: {case}", seconds, "s", target, at_most=True)
+            yield Row(f"report: {case}, Python", call_seconds(f"report({str(store)!r})"), "s", target, at_most=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy.integrate import quad
 
-from benchmarks.harness import CORES, Row, command_seconds, cpu_seconds, ratio
+from benchmarks.harness import CORES, Row, command_seconds, cpu_seconds, ratio, script_seconds
 from sure_dist.thresholding import RULES, ThresholdingLaw
 from tests.simulate import simulate
 
@@ -71,6 +71,7 @@ def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.toml")
         job.write_text(JOB)
-        seconds = command_seconds("submit", job, "--out", Path(folder, "out.zarr"), "--workers", CORES)
-    detail = f"{6 * REPLICATIONS:,} in {seconds:.3g} s"
-    yield Row("submit on two workers, storage included", 6 * REPLICATIONS / seconds, "a second", 5e6, detail=detail)
+        command = command_seconds("submit", job, "--out", Path(folder, "command.zarr"), "--workers", CORES)
+        for way, seconds in (("submit", command), ("run", script_seconds(job, Path(folder, "script.zarr")))):
+            case, detail = f"{way} on two workers, storage included", f"{6 * REPLICATIONS:,} in {seconds:.3g} s"
+            yield Row(case, 6 * REPLICATIONS / seconds, "a second", 5e6, detail=detail)
