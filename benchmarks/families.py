@@ -92,8 +92,7 @@ def target(given: dict) -> int:
 
 
 def compare(given: dict) -> Row:
-    ours, theirs = set_up(given)
-    ours, theirs = seconds_each(ours, STUDY.grain_of(make_cell(STUDY, **given))), seconds_each(theirs)
+    ours, theirs = seconds_each(*set_up(given), least=STUDY.grain_of(make_cell(STUDY, **given)))
     family, bootstrap = given["family"], given["bootstrap"]
     sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
     data = ", ".join(given[name] for name in ("signal", "noise") if name in given)
@@ -105,6 +104,6 @@ def compare(given: dict) -> Row:
 
 
 def _independence_of_n() -> Row:
-    small, large = (seconds_each(set_up(_case(n, 100, WEAK, 20, family="ridge"))[0]) for n in (101, 100_001))
+    small, large = seconds_each(*(set_up(_case(n, 100, WEAK, 20, family="ridge"))[0] for n in (101, 100_001)))
     case, detail = "ridge, p = 20, once factorised: n = 100,001 against 101", f"{large:.3g} s against {small:.3g} s"
     return Row(case, large / small, "× the time", 1.5, at_most=True, detail=detail)

@@ -11,7 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 CORES = 2  # Whole commands run on so many workers, and are charged for all of them throughout.
-_SECONDS = 0.02  # The least length of one timing.
+_SECONDS = 0.02  # The least length of one timing,
+_TURNS_SECONDS = 0.15  # and of all those of one side.
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,24 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     return min(_timed(work, time.process_time) for _ in range(repeats))
 
 
-def seconds_each(run: Callable[[int], object], count: int = 1) -> float:
-    """The processor time of one replication, among ``count`` or enough to time. ``run`` takes their number."""
-    while (seconds := cpu_seconds(partial(run, count), repeats=2)) < _SECONDS:
+def seconds_each(*runs: Callable[[int], object], least: int = 1) -> list[float]:
+    """For each of ``runs``, which take a number of replications, the processor time of one among ``least`` or more.
+
+    They take turns, and each keeps its best, so that a slow spell of the machine does not fall on one alone.
+    """
+    counts = [_enough(run, least) for run in runs]
+    rounds: list[list[float]] = []
+    while len(rounds) < 2 or sum(map(sum, rounds)) < _TURNS_SECONDS * len(runs):
+        rounds.append([_timed(partial(run, count), time.process_time) for run, count in zip(runs, counts, strict=True)])
+    return [min(turns) / count for count, *turns in zip(counts, *rounds, strict=True)]
+
+
+def _enough(run: Callable[[int], object], count: int) -> int:
+    """So many replications take long enough to time."""
+    run(count)
+    while (seconds := _timed(partial(run, count), time.process_time)) < _SECONDS:
         count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
-    return seconds / count
+    return count
 
 
 def wall_seconds(work: Callable[[], object]) -> float:

@@ -98,6 +98,6 @@ def _numpy_seconds_and_target(sweep: dict) -> tuple[float, float]:
     axes = [value if isinstance(value, list) else [value] for value in sweep.values()]
     cells = [dict(zip(sweep, values, strict=True)) for values in product(*axes)]
     timed = cells[:: len(cells) // _TIMED_CELLS + 1]
-    seconds = np.array([seconds_each(families.set_up(cell)[1]) for cell in timed])
+    seconds = np.array(seconds_each(*(families.set_up(cell)[1] for cell in timed)))
     allowed = seconds / [families.target(cell) for cell in timed]
     return seconds.mean() * len(cells), seconds.sum() / allowed.sum()
