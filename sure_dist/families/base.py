@@ -6,15 +6,17 @@ depends, even in its last bit, on the other rows.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from sure_dist.families.design import Design
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.keys import Key
+from sure_dist.numerics.rows import row_dot, row_sums
 from sure_dist.numerics.sampling import Noise
 
 
@@ -47,6 +49,19 @@ class Draws(NamedTuple):
     tuning: Array
     edf: Array
     df: Array
+
+    def sums(self) -> Array:
+        return np.array([row_sums(self.edf), row_dot(self.edf, self.edf), row_sums(self.df)])
+
+
+class Drawn(Protocol):
+    """``Draws``, or anything that can make them. A bootstrap needs only their sums."""
+
+    def sums(self) -> Array:
+        """Over the draws about each centre (3 × centres): the edf term, its square and the naive df."""
+
+    def __iter__(self) -> Iterator[Array]:
+        """The fields of ``Draws``."""
 
 
 class Tiles(NamedTuple):
@@ -149,12 +164,12 @@ class Family(ABC):
         """Which of the p coefficients each row keeps, for families that select."""
         return None
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
-        """For which centres ``shortcut`` should replace plain Gaussian draws."""
+    def which_shortcut(self, centres: Array, draws: int) -> np.ndarray:
+        """For each centre: 0 for plain Gaussian draws, 1 for ``shortcut``, or 2 for another method within that."""
         return np.zeros(len(centres), dtype=bool)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        """What plain Gaussian draws about each centre would give, in distribution, control variate included."""
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
+        """What plain Gaussian draws would give, in distribution, control variate included, for centres of one kind."""
         raise NotImplementedError
 
     def can_scan(self, centres: Array) -> Flags:

@@ -9,12 +9,10 @@ import numpy as np
 from sure_dist.families.base import Draws, Family
 from sure_dist.families.monte_carlo import has_control, rows_at_once, trial, uncontrolled
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
-from sure_dist.families.tiles import FEW_DRAWS, TileNoise, draw_in_tiles, suits_tiles
+from sure_dist.families.tiles import TiledDraws, TileNoise, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
-from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, fma, lane_numbers, load_first, select, splat, store_first, total
-from sure_dist.numerics.rows import row_dot, row_product
+from sure_dist.numerics.rows import row_dot, row_product, row_sums
 from sure_dist.numerics.sampling import GAUSSIAN
 
 _KEPT_DRAWS = 2**16  # Draws whose results are held at once, unless one centre has more.
@@ -22,28 +20,39 @@ _ROUNDING = 2.0**-44  # Residuals that vary by less than this share of the data 
 
 
 class Bootstrap(NamedTuple):
-    """Means over the draws about each centre, and the Monte Carlo standard error of ``edf``."""
+    """Means over so many ``draws`` about each centre: of the edf term, its square and the naive df."""
 
     edf: Array
+    edf_squared: Array
     df_naive: Array
-    edf_se: Array
+    draws: int
+
+    @classmethod
+    def of(cls, sums: Array, draws: int) -> "Bootstrap":
+        return cls(sums[0] / draws, sums[1] / draws, sums[2] / draws, draws)
+
+    @property
+    def edf_se(self) -> Array:
+        """The Monte Carlo standard error of ``edf``."""
+        return np.sqrt(np.maximum(self.edf_squared - self.edf**2, 0) / (self.draws - 1 or np.nan))
 
 
 def gaussian_bootstrap(
     family: Family, centres: Array, variance: float, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
-    out, variances = np.empty((3, len(centres))), np.full(len(centres), float(variance))
-    short = family.has_shortcut(centres, variance)
-    tiled = ~short & family.linear & _can_scan(family, centres, draws, family.dimension)
-    for rows in _groups(short, _KEPT_DRAWS / draws):
-        out[:, rows] = _means(family.shortcut(centres[rows], variance, key, replications[rows], draws))
-    for rows in _groups(tiled, _KEPT_DRAWS / draws):
+    sums, shortcuts = np.empty((3, len(centres))), family.which_shortcut(centres, draws)
+    tiled = (shortcuts == 0) & family.linear & _can_scan(family, centres, draws, family.dimension)
+    for kind in (1, 2):
+        for rows in _groups(shortcuts == kind, _KEPT_DRAWS / draws):
+            sums[:, rows] = family.shortcut(centres[rows], variance, key, replications[rows], draws).sums()
+    for rows in _groups(tiled, len(centres)):
         noise = gaussian_noise(key, replications[rows], variance, family.dimension)
-        out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
-    for rows in _groups(~short & ~tiled, rows_at_once(family, family.dimension) / draws):
-        out[:, rows] = _means(gaussian_draws(family, centres[rows], variance, key, replications[rows], draws))
-    return Bootstrap(*out)
+        variances = np.full(len(replications[rows]), float(variance))
+        sums[:, rows] = scanned_draws(family, centres[rows], variances, noise, draws).sums()
+    for rows in _groups((shortcuts == 0) & ~tiled, rows_at_once(family, family.dimension) / draws):
+        sums[:, rows] = gaussian_draws(family, centres[rows], variance, key, replications[rows], draws).sums()
+    return Bootstrap.of(sums, draws)
 
 
 def gaussian_draws(
@@ -60,31 +69,31 @@ def gaussian_draws(
     return _draws(family, centres, np.full(len(centres), variance), noise, family.dimension, draws, gaussian=True)
 
 
-def scanned_draws(family: Family, centres: Array, variances: Array, noise: TileNoise, draws: int) -> Draws:
+def scanned_draws(family: Family, centres: Array, variances: Array, noise: TileNoise, draws: int) -> TiledDraws:
     """Draws of all d coordinates in tiles, for centres that the family can scan."""
     anchors = family.anchor(centres, variances) if family.linear else np.zeros(len(centres))
-    return draw_in_tiles(family.scan, centres, anchors, variances, noise, draws)
+    return TiledDraws(family.scan, centres, anchors, variances, noise, draws)
 
 
 def residual_bootstrap(
     family: Family, centres: Array, residuals: Array, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Resample the n centred ``residuals`` of each centre. Where they are all equal but for rounding, edf is 0."""
-    out, n = np.zeros((3, len(centres))), residuals.shape[1]
-    levels, sums_of_squares = _moments(np.ascontiguousarray(residuals))
-    variances = sums_of_squares / n
+    sums, n = np.zeros((3, len(centres))), residuals.shape[1]
+    levels = row_sums(residuals) / n
+    pools = residuals - levels[:, None]
+    variances = row_dot(pools, pools) / n
     flat = variances <= _ROUNDING**2 * (1 + levels**2 + row_dot(centres, centres) / n)
     if flat.any():
-        out[1, flat] = family.tune(centres[flat]).df
-    pools, tiled = residuals - levels[:, None], ~flat & _can_scan(family, centres, draws, n)
-    for rows in _groups(tiled, _KEPT_DRAWS / draws):
+        sums[2, flat] = draws * family.tune(centres[flat]).df
+    tiled = ~flat & _can_scan(family, centres, draws, n)
+    for rows in _groups(tiled, len(centres)):
         noise = residual_noise(key, replications[rows], pools[rows], family.basis_rows)
-        out[:, rows] = _means(scanned_draws(family, centres[rows], variances[rows], noise, draws))
+        sums[:, rows] = scanned_draws(family, centres[rows], variances[rows], noise, draws).sums()
     for rows in _groups(~flat & ~tiled, rows_at_once(family, n) / draws):
-        out[:, rows] = _means(
-            _residual_draws(family, centres[rows], pools[rows], variances[rows], key, replications[rows], draws)
-        )
-    return Bootstrap(*out)
+        found = _residual_draws(family, centres[rows], pools[rows], variances[rows], key, replications[rows], draws)
+        sums[:, rows] = found.sums()
+    return Bootstrap.of(sums, draws)
 
 
 def _residual_draws(
@@ -138,47 +147,3 @@ def _groups(chosen: Flags, about: float) -> Iterator[Integers | slice]:
     for start in range(0, len(rows), size):
         group = rows[start : start + size]
         yield slice(group[0], group[-1] + 1) if group[-1] - group[0] < len(group) else group
-
-
-def _means(found: Draws) -> tuple[Array, Array, Array]:
-    count = found.edf.shape[1]
-    if count <= FEW_DRAWS:
-        (edf, squares), (df, _) = (_column_moments(np.ascontiguousarray(part.T)) for part in (found.edf, found.df))
-    else:
-        (edf, squares), (df, _) = (_moments(np.ascontiguousarray(part)) for part in (found.edf, found.df))
-    return edf, df, np.sqrt(squares / (count * (count - 1) or np.nan))
-
-
-@kernel
-def _moments(values: Array) -> tuple[Array, Array]:
-    """The mean of each row, and the sum of squared deviations from it."""
-    count, size = values.shape
-    means, sums_of_squares = np.empty(count), np.empty(count)
-    for row in range(count):
-        sums = squares = splat(0.0)
-        for at in range(0, size, WIDTH):
-            sums = sums + load_first(values, row * size + at, size - at)
-        mean = total(sums) / size
-        for at in range(0, size, WIDTH):
-            deviation = select(lane_numbers() < size - at, load_first(values, row * size + at, size - at) - mean, 0.0)
-            squares = fma(deviation, deviation, squares)
-        means[row], sums_of_squares[row] = mean, total(squares)
-    return means, sums_of_squares
-
-
-@kernel
-def _column_moments(values: Array) -> tuple[Array, Array]:
-    """The same for each column."""
-    size, count = values.shape
-    means, sums_of_squares = np.empty(count), np.empty(count)
-    for at in range(0, count, WIDTH):
-        sums = squares = splat(0.0)
-        for row in range(size):
-            sums = sums + load_first(values, row * count + at, count - at)
-        mean = sums / size
-        for row in range(size):
-            deviation = load_first(values, row * count + at, count - at) - mean
-            squares = fma(deviation, deviation, squares)
-        store_first(means, at, count - at, mean)
-        store_first(sums_of_squares, at, count - at, squares)
-    return means, sums_of_squares

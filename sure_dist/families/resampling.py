@@ -4,16 +4,15 @@ import math
 
 import numpy as np
 
-from sure_dist.families.tiles import Seats, TileNoise
+from sure_dist.families.tiles import Seats, TileNoise, owners
 from sure_dist.numerics.arrays import Array, Integers
-from sure_dist.numerics.bulk import NORMAL_LINES, fill_normals
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
-from sure_dist.numerics.lanes import WIDTH, load, sqrt, store
+from sure_dist.numerics.lanes import WIDTH, sqrt, store
 from sure_dist.numerics.products import multiply
 from sure_dist.numerics.rows import PANEL
-from sure_dist.numerics.streams import chi_square, next_word, open_stream
-from sure_dist.numerics.workspace import aligned_lines
+from sure_dist.numerics.sampling import fill_tiles_with_normals
+from sure_dist.numerics.streams import chi_square, next_word, tile_stream
 
 _LENGTH_PARTS = 2**32  # Stream parts from here on are for lengths. All others are numbered by their first step.
 _PICKS = 32 * WIDTH  # Places that are drawn before any is looked up.
@@ -27,8 +26,8 @@ def gaussian_noise(
     slots, degrees = np.fromiter(gathered or {}, np.int64), np.fromiter((gathered or {}).values(), float)
 
     def fill(seats: Seats, first: int, out: Array) -> None:
-        address = (key, replications[seats.centres], seats.numbers, first)
-        _fill_normals(*address, scale, out)
+        address = (key, replications[seats.centres], seats.across, first)
+        fill_tiles_with_normals(*address, scale, out.reshape(len(out), -1))
         if gathered:
             _fill_lengths(*address, scale, slots, degrees, out)
 
@@ -40,7 +39,7 @@ def residual_noise(key: Key, replications: Integers, pools: Array, basis_rows: A
 
     def fill(seats: Seats, first: int, out: Array) -> None:
         picks = out if basis_rows is None else np.empty((*out.shape[:2], pools.shape[1], WIDTH))
-        _pick(key, replications[seats.centres], seats.numbers, first, pools, seats.centres, picks.reshape(len(out), -1))
+        _pick(key, replications[seats.centres], seats.across, first, pools[seats.centres], picks.reshape(len(out), -1))
         if basis_rows is not None:
             _rotate(picks, basis_rows, out)
 
@@ -49,24 +48,16 @@ def residual_noise(key: Key, replications: Integers, pools: Array, basis_rows: A
 
 def resample(key: Key, replications: Integers, pools: Array, size: int, part: int) -> Array:
     """A row of ``size`` picks from each pool."""
-    out, owners = np.empty((len(pools), size)), np.arange(len(pools)).repeat(WIDTH).reshape(-1, WIDTH)
-    _pick(key, replications[owners], np.arange(WIDTH), part, pools, owners, out)
+    out = np.empty((len(pools), size))
+    _pick(key, replications, False, part, pools, out)
     return out
-
-
-@kernel
-def _fill_normals(key: Key, replications: Integers, numbers: Integers, part: int, scale: float, out: Array) -> None:
-    size, work = out.shape[1] * out.shape[2] * WIDTH, aligned_lines(NORMAL_LINES)
-    for tile in range(len(out)):
-        stream = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0))
-        fill_normals(stream, scale, out, tile * size, size, work)
 
 
 @kernel
 def _fill_lengths(
     key: Key,
     replications: Integers,
-    numbers: Integers,
+    across: bool,
     first: int,
     scale: float,
     slots: Integers,
@@ -76,23 +67,20 @@ def _fill_lengths(
     tiles, steps, dimension, _ = out.shape
     for tile in range(tiles):
         for step in range(steps):
-            draw = load(numbers, 0) + (first + step) * WIDTH
             for k in range(len(slots)):
-                stream = open_stream(key, load(replications, tile * WIDTH), _LENGTH_PARTS + k, draw)
+                stream = tile_stream(key, replications, across, tile, _LENGTH_PARTS + k, first + step)
                 length = scale * sqrt(chi_square(stream, degrees[k]))
                 store(out, ((tile * steps + step) * dimension + slots[k]) * WIDTH, length)
 
 
 @kernel
-def _pick(
-    key: Key, replications: Integers, numbers: Integers, part: int, pools: Array, owners: Integers, out: Array
-) -> None:
+def _pick(key: Key, replications: Integers, across: bool, part: int, pools: Array, out: Array) -> None:
     """Each lane picks from its owner's pool: of n members, number ⌊n × word/2⁶⁴⌋."""
     n, size, members = pools.shape[1], out.shape[1], pools.reshape(-1)
     places = np.empty(_PICKS, np.uint64)
     for tile in range(len(out)):
-        stream = open_stream(key, load(replications, tile * WIDTH), part, load(numbers, 0))
-        starts = load(owners, tile * WIDTH) * n
+        stream = tile_stream(key, replications, across, tile, part)
+        starts = owners(len(pools), across, tile) * n
         for low in range(0, size, _PICKS):
             count = min(_PICKS, size - low)
             for at in range(0, count, WIDTH):

@@ -1,10 +1,13 @@
 """Shrinkage towards zero by one common factor, and its two classical comparators."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from sure_dist.families.base import Draws, Family, Fit, Tiles
+from sure_dist.families.base import Drawn, Draws, Family, Fit, Tiles
 from sure_dist.families.resampling import gaussian_noise
-from sure_dist.families.tiles import draw_in_tiles, drawn, report
+from sure_dist.families.tiles import TiledDraws, drawn, report
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.keys import Key
@@ -48,15 +51,15 @@ class Shrinkage(Family):
         """2·offset/a where the factor is positive, and 0 where the estimate is constant at zero."""
         return np.where(fit.df > 0, 2 * self.offset / np.maximum(row_dot(y, y), _TINY), 0.0)
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+    def which_shortcut(self, centres: Array, draws: int) -> Flags:
         return np.full(len(centres), self.dimension > _FEW_COORDINATES)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
         """A draw enters only through its component along the centre and its length across it."""
         plane, variances = np.zeros((len(centres), 2)), np.full(len(centres), variance)
         plane[:, 0] = np.sqrt(row_dot(centres, centres))
         noise = gaussian_noise(key, replications, variance, 2, gathered={1: self.dimension - 1})
-        return draw_in_tiles(self.scan, plane, self.anchor(plane, variances), variances, noise, draws)
+        return TiledDraws(self.scan, plane, self.anchor(plane, variances), variances, noise, draws)
 
     def can_scan(self, centres: Array) -> Flags:
         return np.ones(len(centres), dtype=bool)
@@ -91,12 +94,26 @@ class LeastSquares(Shrinkage):
     def oracle(self, centre: Array, noise: Noise) -> Array:
         return np.ones(1)
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+    def which_shortcut(self, centres: Array, draws: int) -> Flags:
         return np.ones(len(centres), dtype=bool)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        zeros = np.zeros((draws, len(centres))).T
-        return Draws(zeros, zeros, zeros + self.dimension)
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
+        return _Unchanging(len(centres), draws, self.dimension)
+
+
+@dataclass(frozen=True)
+class _Unchanging:
+    """So many ``draws`` about each of ``count`` centres, of a fit that has nothing to tune."""
+
+    count: int
+    draws: int
+    df: float
+
+    def sums(self) -> Array:
+        return np.broadcast_to([[0.0], [0.0], [self.draws * self.df]], (3, self.count))
+
+    def __iter__(self) -> Iterator[Array]:
+        return (np.full((self.count, self.draws), float(value)) for value in (0, 0, self.df))
 
 
 @inline

@@ -5,15 +5,16 @@ and with many they all belong to one. That depends on the cell alone, and a lane
 replication, so a draw is the same whichever centres share its tile.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.families.base import Draws, Tiles
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.families.base import Tiles
+from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline, kernel
-from sure_dist.numerics.lanes import WIDTH, Lanes, load, store, store_first
+from sure_dist.numerics.lanes import WIDTH, Lanes, Words, fma, lane_numbers, load, load_first, select, splat, store
 from sure_dist.numerics.workspace import aligned_array
 
 # These decide which stream serves which draw, so changing them changes results.
@@ -25,10 +26,10 @@ _CACHED_VALUES = 2**16
 
 
 class Seats(NamedTuple):
-    """Whose draws the lanes hold: a centre for each lane of each tile, and a number that tells its lanes apart."""
+    """Whose draws some tiles hold. The ``centres`` take a lane each if they go ``across``, and otherwise a tile."""
 
-    centres: Integers
-    numbers: Integers
+    centres: slice
+    across: bool
 
 
 class TileNoise(NamedTuple):
@@ -43,37 +44,69 @@ def suits_tiles(draws: int, width: int) -> bool:
     return width <= (_LONGEST_ACROSS if across_centres(draws, width) else _LONGEST)
 
 
-def draw_in_tiles(
-    scan: Callable[[Tiles], None], centres: Array, anchors: np.ndarray, variances: Array, noise: TileNoise, draws: int
-) -> Draws:
-    """Run ``scan`` on ``draws`` draws about each centre, a cache-full at a time."""
-    count, dimension = centres.shape
-    across = across_centres(draws, noise.width)
-    if across:  # Idle lanes repeat the last centre.
-        owners, numbers = np.minimum(np.arange(count + -count % WIDTH), count - 1), np.zeros(WIDTH, np.int64)
-    else:
-        owners, numbers = np.arange(count).repeat(WIDTH), np.arange(WIDTH)
-    owners, steps = owners.reshape(-1, WIDTH), draws if across else -(-draws // WIDTH)
-    fitting = max(1, _CACHED_VALUES // (WIDTH * (noise.width + 3)))
-    length, height = min(steps, fitting), min(len(owners), max(1, fitting // steps))
+@dataclass(frozen=True)
+class TiledDraws:
+    """What ``scan`` finds in so many ``draws`` about each centre. They are made on demand, a cache-full at a time."""
 
-    given = [np.ascontiguousarray(np.atleast_2d(values.T).T, float) for values in (centres, anchors, variances)]
-    spread = [aligned_array(height, values.shape[1], WIDTH) for values in given]
-    noise_room, found_room = (aligned_array(height * length * size * WIDTH) for size in (dimension, 3))
-    out = np.empty((3, draws, count) if across else (3, count, draws))
-    for top in range(0, len(owners), height):
-        seats = Seats(owners[top : top + height], numbers)
-        tiles = len(seats.centres)
-        for values, target in zip(given, spread, strict=True):
-            _spread(values, seats.centres, target)
-        for first in range(0, steps, length):
-            taken = min(length, steps - first)
-            values = np.ndarray((tiles, taken, dimension, WIDTH), buffer=noise_room)
-            found = np.ndarray((tiles, taken, 3, WIDTH), buffer=found_room)
-            noise.fill(seats, first, values)
-            scan(Tiles(spread[0][:tiles], spread[1][:tiles], spread[2][:tiles], values, found))
-            _collect(found, top, first, across, out)
-    return Draws(*(out.transpose(0, 2, 1) if across else out))
+    scan: Callable[[Tiles], None]
+    centres: Array
+    anchors: np.ndarray
+    variances: Array
+    noise: TileNoise
+    draws: int
+
+    def sums(self) -> Array:
+        across, tiles, _ = self._layout()
+        sums = aligned_array(3, tiles, WIDTH)
+        for top, first, found in self._pieces():
+            _add(found, first, self.draws * (WIDTH if across else 1), top, sums)
+        return sums.reshape(3, -1)[:, : len(self.centres)] if across else sums.sum(axis=2)
+
+    def __iter__(self) -> Iterator[Array]:
+        across, tiles, steps = self._layout()
+        whole = np.empty((tiles, steps, 3, WIDTH))
+        for top, first, found in self._pieces():
+            whole[top : top + len(found), first : first + found.shape[1]] = found
+        if across:
+            return iter(whole.transpose(2, 0, 3, 1).reshape(3, -1, steps)[:, : len(self.centres)])
+        return iter(whole.transpose(2, 0, 1, 3).reshape(3, tiles, -1)[:, :, : self.draws])
+
+    def _layout(self) -> tuple[bool, int, int]:
+        """Whether the lanes go across centres, and the numbers of tiles and of steps."""
+        if across_centres(self.draws, self.noise.width):
+            return True, -(-len(self.centres) // WIDTH), self.draws
+        return False, len(self.centres), -(-self.draws // WIDTH)
+
+    def _pieces(self) -> Iterator[tuple[int, int, Array]]:
+        """The first tile and first step of each piece, and its ``Tiles.found``, which the next one overwrites."""
+        (across, tile_count, steps), dimension = self._layout(), self.centres.shape[1]
+        fitting, seated = max(1, _CACHED_VALUES // (WIDTH * (self.noise.width + 3))), WIDTH if across else 1
+        length, height = min(steps, fitting), min(tile_count, max(1, fitting // steps))
+
+        given = [np.ascontiguousarray(part, float) for part in (self.centres, self.anchors, self.variances)]
+        given = [part.reshape(len(part), -1) for part in given]
+        spread = [aligned_array(height, part.shape[1], WIDTH) for part in given]
+        noise_room, found_room = (aligned_array(height * length * size * WIDTH) for size in (dimension, 3))
+        for top in range(0, tile_count, height):
+            tiles = min(height, tile_count - top)
+            seats = Seats(slice(top * seated, (top + tiles) * seated), across)
+            in_tiles = [room[:tiles] for room in spread]
+            for part, room in zip(given, in_tiles, strict=True):
+                _spread(part[seats.centres], across, room)
+            for first in range(0, steps, length):
+                taken = min(length, steps - first)
+                noise = np.ndarray((tiles, taken, dimension, WIDTH), buffer=noise_room)
+                found = np.ndarray((tiles, taken, 3, WIDTH), buffer=found_room)
+                self.noise.fill(seats, first, noise)
+                self.scan(Tiles(in_tiles[0], in_tiles[1], in_tiles[2], noise, found))
+                yield top, first, found
+
+
+@inline
+def owners(count: int, across: bool, tile: int) -> Words:
+    """Which of ``count`` centres each lane of a tile belongs to. Idle lanes repeat the last."""
+    own = lane_numbers() + tile * WIDTH if across else splat(tile)
+    return select(own < count, own, count - 1)
 
 
 @inline
@@ -99,20 +132,27 @@ def across_centres(draws: int, width: int) -> bool:
 
 
 @kernel
-def _spread(values: Array, owners: Integers, out: Array) -> None:
-    for tile in range(len(owners)):
+def _spread(values: Array, across: bool, out: Array) -> None:
+    rows = np.empty(WIDTH, np.uint64)
+    for tile in range(len(out)):
+        store(rows, 0, owners(len(values), across, tile))
         for i in range(values.shape[1]):
             for slot in range(WIDTH):
-                out[tile, i, slot] = values[np.uint64(owners[tile, slot]), i]
+                out[tile, i, slot] = values[rows[slot], i]
 
 
 @kernel
-def _collect(found: Array, top: int, first: int, across: bool, out: Array) -> None:
-    (tiles, steps, _, _), (_, lines, size) = found.shape, out.shape
-    first_line, start = (first, top) if across else (top, first)
-    for k in range(3):
-        for line in range(steps if across else tiles):
-            for piece in range(tiles if across else steps):
-                place, at = piece * steps + line if across else line * steps + piece, (start + piece) * WIDTH
-                values = load(found, (place * 3 + k) * WIDTH)
-                store_first(out, (k * lines + first_line + line) * size + at, size - at, values)
+def _add(found: Array, first: int, wanted: int, top: int, sums: Array) -> None:
+    """Add the steps from ``first`` on to the ``sums`` of the tiles from ``top`` on. A tile has ``wanted`` draws."""
+    (tiles, steps, _, _), stride = found.shape, sums.shape[1] * WIDTH
+    for tile in range(tiles):
+        at, edf, squares, df = (top + tile) * WIDTH, splat(0.0), splat(0.0), splat(0.0)
+        if first:
+            edf, squares, df = load(sums, at), load(sums, stride + at), load(sums, 2 * stride + at)
+        for step in range(steps):
+            place, left = (tile * steps + step) * 3 * WIDTH, wanted - (first + step) * WIDTH
+            term = load_first(found, place + WIDTH, left)
+            edf, squares, df = edf + term, fma(term, term, squares), df + load_first(found, place + 2 * WIDTH, left)
+        store(sums, at, edf)
+        store(sums, stride + at, squares)
+        store(sums, 2 * stride + at, df)

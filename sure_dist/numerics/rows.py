@@ -33,14 +33,19 @@ def row_dot(left: Array, right: Array) -> Array:
     return _row_dot(np.ascontiguousarray(left), np.ascontiguousarray(right))
 
 
+def row_sums(rows: Array) -> Array:
+    return _row_dot(np.ascontiguousarray(rows), None)
+
+
 def row_product(rows: Array, matrix: Array) -> Array:
     """``rows @ matrix``. Keep ``matrix`` C-contiguous, or it is copied at every call."""
     return _row_product(np.ascontiguousarray(rows), np.ascontiguousarray(matrix))
 
 
 @kernel
-def _row_dot(left: Array, right: Array) -> Array:
-    if left.shape != right.shape:
+def _row_dot(left: Array, right: Array | None) -> Array:
+    """``right`` is None for ones."""
+    if right is not None and left.shape != right.shape:
         raise ValueError("row_dot needs two arrays of one shape")
     count, size = left.shape
     out = np.empty(count)
@@ -48,12 +53,13 @@ def _row_dot(left: Array, right: Array) -> Array:
         if size <= SHORT_ROW:
             value = 0.0
             for i in range(size):
-                value = fma(left[row, i], right[row, i], value)
+                value = fma(left[row, i], 1.0 if right is None else right[row, i], value)
             out[row] = value
             continue
         sums, start = splat(0.0), row * size
         for at in range(0, size, WIDTH):
-            sums = fma(load_first(left, start + at, size - at), load_first(right, start + at, size - at), sums)
+            factors = splat(1.0) if right is None else load_first(right, start + at, size - at)
+            sums = fma(load_first(left, start + at, size - at), factors, sums)
         out[row] = total(sums)
     return out
 

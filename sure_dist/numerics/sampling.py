@@ -29,12 +29,13 @@ from sure_dist.numerics.streams import (
     normal_pair,
     on_circle,
     open_stream,
+    tile_stream,
     to_unit,
     uniform,
 )
 from sure_dist.numerics.workspace import aligned_lines
 
-_SHORT = 2 * WIDTH  # A row of normals up to this long has one stream, where a longer one has a stream for each lane.
+_SHORT = 2 * WIDTH  # A row up to this long has one stream, where a longer one has a stream for each lane.
 _FEW_DEGREES = 24  # Up to here, a χ² comes from one product of uniforms.
 
 
@@ -51,59 +52,63 @@ class Noise:
 
     def draw(self, key: Key, replications: Integers, size: int, part: int = 0) -> Array:
         """``size`` values for each replication. Different ``part`` numbers give independent values."""
-        out = np.empty((len(replications), size))
+        count, across = len(replications), size <= _SHORT
+        out = np.empty((-(-count // WIDTH), size * WIDTH) if across else (count, size))
         if self.name == "student_t":
-            _fill_student(key, replications, part, float(self.degrees), out)
+            _fill_student(key, replications, across, part, float(self.degrees), out)
         elif self.name == "laplace":
-            _fill_laplace(key, replications, part, out)
+            _fill_laplace(key, replications, across, part, out)
         else:
-            (_fill_short_normal if size <= _SHORT else _fill_normal)(key, replications, part, out)
-        return out
+            fill_tiles_with_normals(key, replications, across, part, 1.0, out)
+        return _rows_of(out, count) if across else out
 
 
 GAUSSIAN = Noise()
 
 
 @kernel
-def _fill_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
+def fill_tiles_with_normals(
+    key: Key, replications: Integers, across: bool, part: int, scale: float, out: Array
+) -> None:
+    """Each row of ``out`` is a tile, with the streams of ``tile_stream``."""
     size, work = out.shape[1], aligned_lines(NORMAL_LINES)
-    for row in range(len(out)):
-        fill_normals(open_stream(key, replications[row], part, lane_numbers()), 1.0, out, row * size, size, work)
+    for tile in range(len(out)):
+        fill_normals(tile_stream(key, replications, across, tile, part), scale, out, tile * size, size, work)
 
 
 @kernel
-def _fill_short_normal(key: Key, replications: Integers, part: int, out: Array) -> None:
-    count, size = out.shape
-    columns, work = np.empty((size, WIDTH)), aligned_lines(NORMAL_LINES)
-    for at in range(0, count, WIDTH):
-        stream = open_stream(key, load_first(replications, at, count - at), part, 0)
-        fill_normals(stream, 1.0, columns, 0, columns.size, work)
-        for row in range(min(WIDTH, count - at)):
-            for i in range(size):
-                out[at + row, i] = columns[i, row]
+def _rows_of(tiles: Array, count: int) -> Array:
+    """A row for each of the first ``count`` lanes."""
+    size = tiles.shape[1] // WIDTH
+    out = np.empty((len(tiles), WIDTH * size))
+    for tile in range(len(tiles)):
+        for i in range(size):
+            for slot in range(WIDTH):
+                out[tile, np.uint64(slot * size + i)] = tiles[tile, np.uint64(i * WIDTH + slot)]
+    return out.reshape(len(tiles) * WIDTH, size)[:count]
 
 
 @kernel
-def _fill_laplace(key: Key, replications: Integers, part: int, out: Array) -> None:
+def _fill_laplace(key: Key, replications: Integers, across: bool, part: int, out: Array) -> None:
     size = out.shape[1]
-    for row in range(len(out)):
-        stream = open_stream(key, replications[row], part, lane_numbers())
+    for tile in range(len(out)):
+        stream = tile_stream(key, replications, across, tile, part)
         for at in range(0, size, WIDTH):
             word, stream = next_word(stream)
-            store_first(out, row * size + at, size - at, flip_sign(math.sqrt(0.5) * log(to_unit(word)), word))
+            store_first(out, tile * size + at, size - at, flip_sign(math.sqrt(0.5) * log(to_unit(word)), word))
 
 
 @kernel
-def _fill_student(key: Key, replications: Integers, part: int, degrees: float, out: Array) -> None:
+def _fill_student(key: Key, replications: Integers, across: bool, part: int, degrees: float, out: Array) -> None:
     """One coordinate of a bivariate t, whose radius has a closed-form quantile (Bailey, 1994)."""
     size = out.shape[1]
-    for row in range(len(out)):
-        stream = open_stream(key, replications[row], part, lane_numbers())
+    for tile in range(len(out)):
+        stream = tile_stream(key, replications, across, tile, part)
         for at in range(0, size, WIDTH):
             unit, stream = uniform(stream)
             angle, stream = next_word(stream)
             square = (degrees - 2) * (exp(log(unit) * (-2 / degrees)) - 1.0)
-            store_first(out, row * size + at, size - at, on_circle(maximum(square, 0.0), angle)[0])
+            store_first(out, tile * size + at, size - at, on_circle(maximum(square, 0.0), angle)[0])
 
 
 @kernel

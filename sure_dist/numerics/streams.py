@@ -8,14 +8,18 @@ Each sampler returns its values and the advanced stream.
 import math
 from typing import TypeAlias
 
+from sure_dist.numerics.arrays import Integers
 from sure_dist.numerics.elementary import ONE_BITS, cosine_and_sine, log
 from sure_dist.numerics.jit import inline
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.lanes import (
+    WIDTH,
     Lanes,
     Words,
     any_lane,
     fma,
+    lane_numbers,
+    load_first,
     maximum,
     reinterpret,
     select,
@@ -55,6 +59,14 @@ def open_stream(key: Key, replication: Words | int, part: Words | int, number: W
     """The streams at an address of three numbers. At least one of them must differ between the lanes."""
     zero = splat(0)
     return threefry(key, zero + replication, zero + part, zero + number, zero)
+
+
+@inline
+def tile_stream(key: Key, replications: Integers, across: bool, tile: int, part: int, step: int = 0) -> Stream:
+    """The streams of a tile, whose lanes go ``across`` as many replications, or else all belong to one."""
+    at = tile * WIDTH
+    owners = load_first(replications, at, len(replications) - at) if across else splat(replications[tile])
+    return open_stream(key, owners, part, select(across, splat(0), lane_numbers()) + step * WIDTH)
 
 
 @inline

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import sem
 
+from sure_dist.families.base import Draws
 from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, residual_bootstrap, scanned_draws
 from sure_dist.families.resampling import gaussian_noise
 from sure_dist.numerics.keys import stream_key
@@ -55,16 +56,17 @@ def test_each_bootstrap_agrees_with_a_plain_one(monkeypatch, name, problem, kind
         assert_mean((found.edf - found.edf.mean()) ** 2 - found.edf_se**2, 0, sees=0.6 * found.edf.var())
 
 
-@pytest.mark.parametrize(("n", "count"), [(9, 11), (9, 9001), (4100, 11), (16_400, 70)])
+@pytest.mark.parametrize(("n", "count"), [(9, 11), (9, 9001), (999, 5), (4100, 11), (16_400, 70)])
 def test_the_summaries_are_those_of_the_draws(n, count):
     family = make_family("heteroskedastic_shrinkage", n, sigmas=np.geomspace(1, 5, n))
     centres, replications = 3 * np.random.default_rng(2).standard_normal((3, n)), np.array([7, 2, 90])
     found = gaussian_bootstrap(family, centres, 1.0, KEY, replications, count)
-    if n == 9:
-        draws = scanned_draws(family, centres, np.ones(3), gaussian_noise(KEY, replications, 1.0, n), count)
+    if n < 1000:
+        draws = Draws(*scanned_draws(family, centres, np.ones(3), gaussian_noise(KEY, replications, 1.0, n), count))
     else:
         draws = gaussian_draws(family, centres, 1.0, KEY, replications, count)
-    np.testing.assert_allclose(found, [draws.edf.mean(axis=1), draws.df.mean(axis=1), sem(draws.edf, axis=1)])
+    expected = [draws.edf.mean(axis=1), draws.df.mean(axis=1), sem(draws.edf, axis=1)]
+    np.testing.assert_allclose([found.edf, found.df_naive, found.edf_se], expected)
     changed = draws.df[draws.df != 0]
     assert len(np.unique(changed)) == len(changed) > 2 * count
 

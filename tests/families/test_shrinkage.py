@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from sure_dist.families.base import Draws
 from sure_dist.families.bootstrap import gaussian_draws
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -125,9 +126,11 @@ def centres_of(n):
 )
 def test_the_shortcut_has_the_law_of_plain_draws(name, n, variance, centre):
     family, centres = make_family(name, n, sigma=3.0), np.tile(centres_of(n)[centre], (4, 1))
-    assert n < 9 or family.has_shortcut(centres, variance).all()
     draws = 1001 if n > 1000 else 10_001
+    assert n < 9 or family.which_shortcut(centres, draws).all()
     short = family.shortcut(centres, variance, stream_key("short"), np.arange(4), draws)
     plain = gaussian_draws(family, centres, variance, stream_key("plain"), np.arange(4), draws)
-    for first, second in zip(short, plain, strict=True):
-        assert_same_law(first, second)
+    eigenvalue = 1 / 9 if name == "heteroskedastic_shrinkage" else 1
+    for first, second, unit in zip(short, plain, (eigenvalue, 1, 1), strict=True):
+        assert_same_law(first * unit, second)
+    np.testing.assert_allclose(short.sums(), Draws(*short).sums(), atol=1e-7)

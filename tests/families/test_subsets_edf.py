@@ -159,10 +159,10 @@ def test_shortcuts_match_plain_draws_in_distribution(make, variance):
     family, draws = make(), 30_001
     index = np.arange(family.dimension)
     centres = np.array([0 * index + 0.9, np.cos(index) * 1.8, 5.0 * (index < 50) + 1.2 * (index % 70 < 9)])
-    assert family.has_shortcut(centres, variance).all()
+    assert family.which_shortcut(centres, draws).all()
     short = family.shortcut(centres, variance, stream_key("short"), np.arange(3), draws)
     plain = gaussian_draws(family, centres, variance, stream_key("plain"), np.arange(3), draws)
-    for ours, theirs in zip(np.concatenate(short), np.concatenate(plain), strict=True):
+    for ours, theirs in zip(np.concatenate([*short]), np.concatenate(plain), strict=True):
         assert abs(ours.mean() - theirs.mean()) <= 4.5 * math.sqrt((ours.var() + theirs.var()) / draws) + 1e-9
         points = np.quantile(theirs, np.linspace(0.01, 0.99, 25)) + 1e-9
         distance = np.abs((ours[:, None] < points).mean(axis=0) - (theirs[:, None] < points).mean(axis=0)).max()
@@ -194,4 +194,4 @@ def test_a_shortcut_does_not_depend_on_the_other_centres(make):
     centres = np.random.default_rng(0).standard_normal((20, family.dimension)) * 1.5
     whole = family.shortcut(centres, 1.0, stream_key(0), np.arange(20), 300)
     part = family.shortcut(centres[17:19], 1.0, stream_key(0), np.arange(17, 19), 300)
-    np.testing.assert_array_equal(part, np.array(whole)[:, 17:19])
+    np.testing.assert_array_equal([*part], np.array([*whole])[:, 17:19])

@@ -3,14 +3,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from sure_dist.families.base import Problem
-from sure_dist.families.bootstrap import gaussian_draws, scanned_draws
+from sure_dist.families.base import Draws, Problem
+from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, scanned_draws
 from sure_dist.families.monte_carlo import trial
 from sure_dist.families.resampling import gaussian_noise, residual_noise
 from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
 from sure_dist.families.threshold.short import LONGEST_SORTED
 from sure_dist.families.threshold.stopping import FAILURE, plan_pauses, safe_gap
-from sure_dist.families.tiles import draw_in_tiles
+from sure_dist.families.tiles import TiledDraws
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.lanes import WIDTH, lane_numbers, store
 from sure_dist.numerics.sampling import GAUSSIAN
@@ -48,7 +48,7 @@ def noise_in_rows(noise, count, n, draws):
         tiles.found[:] = (len(values) + np.arange(tiles.found[:, :, 0].size)).reshape(*tiles.found.shape[:2], 1, WIDTH)
         values.extend(tiles.noise.transpose(0, 1, 3, 2).copy().reshape(-1, n))
 
-    places = draw_in_tiles(keep, np.zeros((count, n)), np.zeros(count), np.ones(count), noise, draws).edf
+    places = Draws(*TiledDraws(keep, np.zeros((count, n)), np.zeros(count), np.ones(count), noise, draws)).edf
     return np.ascontiguousarray(np.array(values)[places.astype(int)])
 
 
@@ -72,7 +72,7 @@ def full_scan(family, centre, variance, draws):
 
 
 def draw(family, centre, variance, draws):
-    assert family.has_shortcut(centre[None], variance)[0]
+    assert family.which_shortcut(centre[None], draws)[0]
     return [values[0] for values in family.shortcut(centre[None], variance, KEY, np.arange(1), draws)]
 
 
@@ -128,7 +128,7 @@ def test_resampled_residuals_get_no_control_variate(kind, n, count, draws):
     noise = residual_noise(KEY, np.arange(count), pools, None)
     plain = trial(family, centres, noise_in_rows(noise, count, n, draws), variances, np.zeros(count))
     expected = np.reshape([plain.fit.tuning, plain.plain_term, plain.fit.df], (3, count, draws))
-    np.testing.assert_allclose(scanned_draws(family, centres, variances, noise, draws), expected, atol=1e-11)
+    np.testing.assert_allclose([*scanned_draws(family, centres, variances, noise, draws)], expected, atol=1e-11)
 
 
 def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):
@@ -142,16 +142,16 @@ def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-11)
 
 
-@pytest.mark.parametrize("draws", [5, 21, 48])
-def test_draws_depend_only_on_the_key_and_the_replication(draws):
-    n = 1000
-    family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, 1000, 0, 7)])
-    together = family.shortcut(centres, 1.0, KEY, np.arange(4), draws)
+@pytest.mark.parametrize(("n", "draws"), [(1000, 5), (1000, 21), (1000, 48), (300, 21)])
+def test_draws_depend_only_on_the_key_and_the_replication(n, draws):
+    family, centres = SoftThreshold(Problem(n)), np.array([centre_of(n, count, 1) for count in (40, n, 0, 7)])
+    assert list(family.which_shortcut(centres, draws)) == [2, 1, 2, 2]
+    together = gaussian_bootstrap(family, centres, 1.0, KEY, np.arange(4), draws)
     for row in range(4):
-        alone = family.shortcut(centres[row : row + 1], 1.0, KEY, np.array([row]), draws)
-        np.testing.assert_array_equal(np.array(together)[:, row], np.array(alone)[:, 0])
-    repeated = family.shortcut(centres[[0, 0, 1, 1]], 1.0, KEY, np.arange(4), draws)
-    assert len(np.unique(repeated.tuning)) == repeated.tuning.size
+        alone = gaussian_bootstrap(family, centres[row : row + 1], 1.0, KEY, np.array([row]), draws)
+        np.testing.assert_array_equal(np.array(together[:3])[:, row], np.array(alone[:3])[:, 0])
+    tunings = [Draws(*family.shortcut(centres[[k, k]], 1.0, KEY, np.arange(2) + 2 * k, draws)).tuning for k in (0, 1)]
+    assert len(np.unique(tunings)) == np.size(tunings)
 
 
 def test_a_scan_that_stops_too_soon_would_be_noticed(monkeypatch):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sure_dist.families.base import Problem
+from sure_dist.families.base import Draws, Problem
 from sure_dist.families.bootstrap import scanned_draws
 from sure_dist.families.catalogue import family_class
 from sure_dist.families.design import Design
 from sure_dist.families.monte_carlo import trial
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
-from sure_dist.families.tiles import FEW_DRAWS, draw_in_tiles
+from sure_dist.families.tiles import FEW_DRAWS, TiledDraws
 from sure_dist.numerics.keys import stream_key
 
 KEY = stream_key("tiles test")
@@ -45,7 +45,7 @@ def noise_in_rows(noise, count, dimension, draws):
         def scan(tiles):
             tiles.found[:] = tiles.noise[:, :, i, None]
 
-        return draw_in_tiles(scan, np.zeros((count, dimension)), np.zeros(count), np.ones(count), noise, draws).edf
+        return Draws(*TiledDraws(scan, np.zeros((count, dimension)), np.zeros(count), np.ones(count), noise, draws)).edf
 
     return np.ascontiguousarray(np.stack([coordinate(i) for i in range(dimension)], axis=2))
 
@@ -69,7 +69,9 @@ def test_a_scan_gives_what_the_monte_carlo_step_does(case, kind, count, draws):
     assert family.can_scan(centres).all()
     in_rows = family.scan_rows(centres, anchors, variances, values)
     for found in filter(None, (scanned_draws(family, centres, variances, noise, draws), in_rows)):
-        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
+        np.testing.assert_allclose([*found], expected, rtol=1e-7, atol=1e-8)
+        sums = np.sum([expected[1], expected[1] ** 2, expected[2]], axis=2)
+        np.testing.assert_allclose(found.sums(), sums, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(("count", "draws"), [(3001, 5), (400, FEW_DRAWS + 1), (2, 30_001)])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from sure_dist.errors import InputError, ParameterError
-from sure_dist.families.base import Draws, Family, Fit, Problem, Tiles
+from sure_dist.families.base import Drawn, Family, Fit, Problem, Tiles
 from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.families.tiles import drawn, report
@@ -74,13 +74,13 @@ class DiagonalShrinkage(Family):
         """
         return _stein(y, self._eigenvalues, fit.detail)
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+    def which_shortcut(self, centres: Array, draws: int) -> Flags:
         """With all eigenvalues equal, this is plain shrinkage."""
         return np.full(len(centres), len(self._search.pooling.nodes) == 1)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        found = Shrinkage(Problem(self.dimension)).shortcut(centres, variance, key, replications, draws)
-        return found._replace(tuning=found.tuning * self._unit * self._unit)
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
+        """ŝ comes in units of that eigenvalue."""
+        return Shrinkage(Problem(self.dimension)).shortcut(centres, variance, key, replications, draws)
 
     def can_scan(self, centres: Array) -> Flags:
         return np.ones(len(centres), dtype=bool)

@@ -67,7 +67,7 @@ class NestedSubsets(Family):
     def kept(self, y: Array, fit: Fit) -> Flags:
         return _leading(fit.tuning, self.problem.n if self.design is None else self.design.p)
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+    def which_shortcut(self, centres: Array, draws: int) -> Flags:
         return np.full(len(centres), self.dimension > _SHORT)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sure_dist.families.base import Draws, Family, Fit, Tiles
+from sure_dist.families.base import Drawn, Draws, Family, Fit, Tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.keys import Key
 from sure_dist.numerics.sampling import Noise
@@ -56,7 +56,7 @@ class Search(ABC):
 
     def draw(
         self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
-    ) -> Draws:
+    ) -> Drawn:
         """Choose for Gaussian draws about each centre, with less work than a scan of all their coordinates."""
         raise NotImplementedError
 
@@ -99,10 +99,10 @@ class SearchedFamily(Family):
     def kept(self, y: Array, fit: Fit) -> Flags:
         return self.search.members(fit.detail)
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
+    def which_shortcut(self, centres: Array, draws: int) -> Flags:
         return self.search.can_draw(centres)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
         return self.search.draw(centres, self.penalty, variance, key, replications, draws)
 
     def can_scan(self, centres: Array) -> Flags:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from sure_dist.errors import ParameterError
-from sure_dist.families.base import Draws, Family, Fit, Problem, Tiles
+from sure_dist.families.base import Drawn, Draws, Family, Fit, Problem, Tiles
 from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.threshold.anchor import anchors
 from sure_dist.families.threshold.dense import draw_dense
@@ -15,7 +15,7 @@ from sure_dist.families.threshold.formulas import estimate_and_df
 from sure_dist.families.threshold.search import best_thresholds
 from sure_dist.families.threshold.short import LONGEST_SORTED, scan_tiles
 from sure_dist.families.threshold.sparse import draw_sparse, is_sparse
-from sure_dist.families.tiles import draw_in_tiles
+from sure_dist.families.tiles import TiledDraws
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -64,16 +64,19 @@ class SoftThreshold(Family):
     def kept(self, y: Array, fit: Fit) -> Flags:
         return fit.estimate != 0
 
-    def has_shortcut(self, centres: Array, variance: float) -> Flags:
-        return np.ones(len(centres), dtype=bool)
+    def which_shortcut(self, centres: Array, draws: int) -> Integers:
+        return 1 + self._is_sparse(centres, draws)
 
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Draws:
-        sparse = np.zeros(len(centres), dtype=bool) if self._garrote else is_sparse(centres, draws)
-        if sparse.all() or not sparse.any():
-            return self._draw(bool(sparse.any()), centres, float(variance), key, replications, draws)
-        out = np.empty((3, len(centres), draws))
-        for kind, rows in ((True, sparse), (False, ~sparse)):
-            out[:, rows] = self._draw(kind, centres[rows], float(variance), key, replications[rows], draws)
+    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
+        variances, sigma = np.full(len(centres), float(variance)), self.problem.sigma
+        fixed, sparse = self.anchor(centres, variances), self._is_sparse(centres, draws).all()
+        if not sparse and self.dimension <= LONGEST_SORTED:
+            scan = partial(scan_tiles, garrote=self._garrote, controlled=True, sigma=sigma)
+            noise = gaussian_noise(key, replications, variance, self.dimension)
+            return TiledDraws(scan, centres, fixed, variances, noise, draws)
+        arguments = (centres, fixed, float(variance), key, replications, draws)
+        out = draw_sparse(*arguments) if sparse else draw_dense(*arguments, self._garrote)
+        out[0] *= sigma
         return Draws(*out)
 
     def can_scan(self, centres: Array) -> Flags:
@@ -91,19 +94,8 @@ class SoftThreshold(Family):
         dense = 0.6 * self.cost()
         return dense if self._garrote else min(dense, math.sqrt(dense * 9e-9 * math.sqrt(self.dimension)))
 
-    def _draw(
-        self, sparse: bool, centres: Array, variance: float, key: Key, replications: Integers, draws: int
-    ) -> Draws:
-        variances, sigma = np.full(len(centres), variance), self.problem.sigma
-        fixed = self.anchor(centres, variances)
-        if not sparse and self.dimension <= LONGEST_SORTED:
-            scan = partial(scan_tiles, garrote=self._garrote, controlled=True, sigma=sigma)
-            noise = gaussian_noise(key, replications, variance, self.dimension)
-            return draw_in_tiles(scan, centres, fixed, variances, noise, draws)
-        arguments = (centres, fixed, variance, key, replications, draws)
-        out = draw_sparse(*arguments) if sparse else draw_dense(*arguments, self._garrote)
-        out[0] *= sigma
-        return Draws(*out)
+    def _is_sparse(self, centres: Array, draws: int) -> Flags:
+        return np.zeros(len(centres), dtype=bool) if self._garrote else is_sparse(centres, draws)
 
     def _apply(self, y: Array, thresholds: Array) -> tuple[Array, Array]:
         estimates = np.empty(y.shape)  # NumPy asks for huge pages, and numba does not.

@@ -6,12 +6,12 @@ from itertools import chain
 
 import numpy as np
 
-from sure_dist.families.base import Draws, Tiles
+from sure_dist.families.base import Drawn, Tiles
 from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.subsets.lists.plan import Plan
 from sure_dist.families.subsets.lists.scan import TreeScan
 from sure_dist.families.subsets.search import Search
-from sure_dist.families.tiles import draw_in_tiles
+from sure_dist.families.tiles import TiledDraws
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key
@@ -74,11 +74,11 @@ class ListSearch(Search):
 
     def draw(
         self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
-    ) -> Draws:
+    ) -> Drawn:
         scan = partial(self._scanner.scan, places=np.arange(self.size), penalty=penalty)
         noise = gaussian_noise(key, replications, variance, self.size, self.gathered)
         no_anchors, variances = np.zeros(len(centres)), np.full(len(centres), variance)
-        return draw_in_tiles(scan, self.reduce(centres), no_anchors, variances, noise, draws)
+        return TiledDraws(scan, self.reduce(centres), no_anchors, variances, noise, draws)
 
     @cached_property
     def _scanner(self) -> TreeScan:
