@@ -10,7 +10,6 @@ from benchmarks import plain, plain_subsets
 from benchmarks.harness import Row, ratio, seconds_each
 from benchmarks.plain_study import plain_study
 from sure_dist.inputs.files import Files
-from sure_dist.store.blocks import SEGMENT_LENGTH
 from sure_dist.studies.catalogue import load_study
 from sure_dist.studies.excess_optimism.model import Model
 from tests.simulate import make_cell
@@ -93,13 +92,7 @@ def target(given: dict) -> int:
 
 
 def compare(given: dict) -> Row:
-    simulate, by_hand = set_up(given)
-
-    def in_slices(count: int) -> None:
-        for start in range(0, count, SEGMENT_LENGTH):  # A worker asks for no more at once.
-            simulate(min(SEGMENT_LENGTH, count - start))
-
-    ours, theirs = seconds_each(in_slices, by_hand, least=STUDY.grain_of(make_cell(STUDY, **given)))
+    ours, theirs = seconds_each(*set_up(given), least=STUDY.grain_of(make_cell(STUDY, **given)))
     family, bootstrap = given["family"], given["bootstrap"]
     sizes = ", ".join(f"{name} = {given[name]:,}" for name in ("n", "p") if name in given)
     data = ", ".join(given[name] for name in ("signal", "noise") if name in given)

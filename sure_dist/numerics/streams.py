@@ -29,7 +29,8 @@ from sure_dist.numerics.lanes import (
 
 Stream: TypeAlias = tuple[Words, Words, Words, Words]
 
-_ROTATIONS = ((14, 16), (52, 57), (23, 40), (5, 37), (25, 33), (46, 12), (58, 22), (32, 32))
+_EVEN_ROTATIONS = ((14, 16), (52, 57), (23, 40), (5, 37))
+_ODD_ROTATIONS = ((25, 33), (46, 12), (58, 22), (32, 32))
 _PARITY = 0x1BD11BDAA9FC1A22
 
 
@@ -39,16 +40,23 @@ def _rotate(word: Words, bits: int) -> Words:
 
 
 @inline
+def _mix(words: Stream, rotations: tuple[tuple[int, int], ...]) -> Stream:
+    a, b, c, d = words
+    for first, second in rotations:
+        a, c = a + b, c + d
+        b, d = _rotate(d, second) ^ c, _rotate(b, first) ^ a
+    return a, b, c, d
+
+
+@inline
 def threefry(key: Key, a: Words, b: Words, c: Words, d: Words) -> Stream:
     """Encrypt the four-word counter in each lane."""
     k0, k1, k2, k3 = splat(key[0]), splat(key[1]), splat(key[2]), splat(key[3])
     k4 = k0 ^ k1 ^ k2 ^ k3 ^ _PARITY
     a, b, c, d = a + k0, b + k1, c + k2, d + k3
     for injection in range(5):
-        for step in range(4):
-            first, second = _ROTATIONS[(4 * injection + step) & 7]
-            a, c = a + b, c + d
-            b, d = _rotate(d, second) ^ c, _rotate(b, first) ^ a
+        # With a branch, rather than a table, each rotation is by a constant, and so one instruction.
+        a, b, c, d = _mix((a, b, c, d), _ODD_ROTATIONS) if injection & 1 else _mix((a, b, c, d), _EVEN_ROTATIONS)
         k0, k1, k2, k3, k4 = k1, k2, k3, k4, k0
         a, b, c, d = a + k0, b + k1, c + k2, d + k3 + (injection + 1)
     return a, b, c, d
