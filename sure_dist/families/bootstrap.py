@@ -41,8 +41,9 @@ def gaussian_bootstrap(
     family: Family, centres: Array, variance: float, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
-    sums, shortcuts = np.empty((3, len(centres))), family.which_shortcut(centres, draws)
-    tiled = (shortcuts == 0) & family.linear & _can_scan(family, centres, draws, family.dimension)
+    sums, shortcuts = np.empty((3, len(centres))), family.which_shortcut(centres, draws).astype(np.int8)
+    plain = shortcuts == 0
+    tiled = plain & _can_scan(family, centres, draws, family.dimension) if family.linear else np.zeros_like(plain)
     for kind in (1, 2):
         for rows in _groups(shortcuts == kind, _KEPT_DRAWS / draws):
             sums[:, rows] = family.shortcut(centres[rows], variance, key, replications[rows], draws).sums()
@@ -50,7 +51,7 @@ def gaussian_bootstrap(
         noise = gaussian_noise(key, replications[rows], variance, family.dimension)
         variances = np.full(len(replications[rows]), float(variance))
         sums[:, rows] = scanned_draws(family, centres[rows], variances, noise, draws).sums()
-    for rows in _groups((shortcuts == 0) & ~tiled, rows_at_once(family, family.dimension) / draws):
+    for rows in _groups(plain & ~tiled, rows_at_once(family, family.dimension) / draws):
         sums[:, rows] = gaussian_draws(family, centres[rows], variance, key, replications[rows], draws).sums()
     return Bootstrap.of(sums, draws)
 

@@ -17,6 +17,8 @@ from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.parameters import Cell
 
 _MOST_FLAGS = 2**24  # A family that selects has one for each of the p columns, which may be far more than the rank.
+_IN_SQUARED_UNITS = {"sure_min", "train_error", "test_error", "loss", "loss_oracle", "excess_optimism", "excess_risk"}
+_IN_SQUARED_UNITS |= {"error_stein", "error_bootstrap"}
 
 
 class Replications:
@@ -36,51 +38,54 @@ class Replications:
         step = max(1, min(step, _MOST_FLAGS // model.p))
         step -= step % WIDTH if step > WIDTH else 0  # Whole tiles leave no lane idle.
         for at in range(start, stop, step):
-            for name, column in self.record(np.arange(at, min(at + step, stop))).items():
+            for name, column in self._measure(np.arange(at, min(at + step, stop))).items():
                 if at == start:
                     values[name] = np.empty(stop - start)
                 values[name][at - start : at - start + step] = column
-        return Block(values)
+        return Block(self._complete(values))
 
     def record(self, replications: Integers) -> dict[str, Array]:
         """Every variable that this cell has, in the user's units."""
-        family, source, variance = self.family, self.source, self.model.sigma**2
+        return self._complete({name: np.array(column, float) for name, column in self._measure(replications).items()})
+
+    def _measure(self, replications: Integers) -> dict[str, Array]:
+        """The variables that need the data, with σ = 1."""
+        family, source = self.family, self.source
         noise, outside = source.sample(replications)
         found = trial(family, source.centre[None], noise[None], np.ones(1), self.oracle)
-        fit, edf = found.fit, found.edf(family, self.model.noise.gaussian)
-
-        train_error = found.train_error + outside
-        sure_min = train_error + 2 * fit.df
-        loss, loss_oracle = found.loss + source.bias_outside, found.fixed_loss + source.bias_outside
-        test_error = source.test_error(replications, fit.estimate, loss)
+        fit, loss = found.fit, found.loss + source.bias_outside
         values = {
             "tuning": fit.tuning,
-            "sure_min": variance * sure_min,
-            "train_error": variance * train_error,
-            "test_error": variance * test_error,
-            "loss": variance * loss,
-            "loss_oracle": variance * loss_oracle,
+            "train_error": found.train_error + outside,
+            "test_error": source.test_error(replications, fit.estimate, loss),
+            "loss": loss,
+            "loss_oracle": found.fixed_loss + source.bias_outside,
             "df_naive": fit.df,
             "edf_plain": found.plain_term,
             "edf_fixed": found.fixed_term,
-            "edf": edf,
-            "edf_observed": (test_error - sure_min) / 2,
-            "df": fit.df + edf,
-            "excess_optimism": 2 * variance * edf,
-            "excess_risk": variance * (loss - loss_oracle),
+            "edf": found.edf(family, self.model.noise.gaussian),
         }
         if self.nonzero is not None and (kept := family.kept(found.y, fit)) is not None:
             values["true_positives"], values["false_positives"] = _count_kept(kept, self.nonzero)
         if (stein := family.stein(found.y, fit)) is not None:
             values["edf_stein"] = stein
-            values["df_stein"] = fit.df + stein
-            values["error_stein"] = variance * (sure_min + 2 * stein)
         if self.cell["bootstrap_draws"]:
             bootstrap = self._bootstrap(replications, found)
-            values["edf_bootstrap"] = bootstrap.edf
-            values["df_bootstrap"] = bootstrap.edf + bootstrap.df_naive
-            values["df_bootstrap_naive"] = bootstrap.df_naive
-            values["error_bootstrap"] = variance * (sure_min + 2 * bootstrap.edf)
+            values["edf_bootstrap"], values["df_bootstrap_naive"] = bootstrap.edf, bootstrap.df_naive
+        return values
+
+    def _complete(self, values: dict[str, Array]) -> dict[str, Array]:
+        """Add what follows from the measured ``values``, and bring them all to the user's units, in place."""
+        df, edf = values["df_naive"], values["edf"]
+        values["sure_min"] = sure_min = values["train_error"] + 2 * df
+        values["edf_observed"] = (values["test_error"] - sure_min) / 2
+        values["df"], values["excess_optimism"] = df + edf, 2 * edf
+        values["excess_risk"] = values["loss"] - values["loss_oracle"]
+        for way, naive in (("stein", "df_naive"), ("bootstrap", "df_bootstrap_naive")):
+            if (estimate := values.get(f"edf_{way}")) is not None:
+                values[f"df_{way}"], values[f"error_{way}"] = values[naive] + estimate, sure_min + 2 * estimate
+        for name in _IN_SQUARED_UNITS & values.keys():
+            values[name] *= self.model.sigma**2
         return values
 
     def _bootstrap(self, replications: Integers, found: Trial) -> Bootstrap:
