@@ -3,14 +3,16 @@ import tracemalloc
 import mpmath
 import numpy as np
 import pytest
-from scipy.optimize import brentq
+from scipy.optimize import brentq, differential_evolution
 
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.base import Problem
 from sure_dist.families.design import Design
 from sure_dist.families.ridge import Ridge
+from sure_dist.families.ridge.curve import MAX_THIRD_DERIVATIVE, Spectrum
+from sure_dist.families.ridge.grid import CORNER, make_grid
 from sure_dist.families.ridge.pooling import Pooling
-from sure_dist.families.ridge.search import Search, _sags
+from sure_dist.families.ridge.search import Search
 from sure_dist.numerics.lanes import WIDTH
 from sure_dist.numerics.sampling import GAUSSIAN
 from tests.families.linear_references import (
@@ -28,6 +30,11 @@ DESIGNS = {"none": None} | awkward_designs(np.random.default_rng(0))
 
 def sure_at_minimiser(y, eigenvalues):
     return diagonal_sure(y, eigenvalues, Search(eigenvalues).minimiser(y)[:, None])[:, 0]
+
+
+def slope_in_log(log_s, y, eigenvalues):
+    lost, kept = 1 / (1 + eigenvalues / np.exp(log_s)), 1 / (1 + np.exp(log_s) / eigenvalues)
+    return np.sum(lost * kept * (y * y * lost - 1), axis=-1)
 
 
 def check_random_spectra(seeds, rows):
@@ -60,12 +67,7 @@ def test_the_better_of_two_minima_wins_by_however_little(shift):
 
     def minima(square):
         y = np.sqrt([[square, 3.0]])
-
-        def slope(log_s):
-            lost = 1 / (1 + eigenvalues / np.exp(log_s))
-            return np.sum(lost * (1 - lost) * (y * y * lost - 1))
-
-        s = np.exp([brentq(slope, -12, -3), brentq(slope, 3, 12)])
+        s = np.exp([brentq(slope_in_log, *ends, args=(y[0], eigenvalues)) for ends in ((-12, -3), (3, 12))])
         return y, s, diagonal_sure(y, eigenvalues, s)[0]
 
     y, s, sure = minima(brentq(lambda square: np.diff(minima(square)[2])[0], 1.1, 3) + shift)
@@ -73,13 +75,62 @@ def test_the_better_of_two_minima_wins_by_however_little(shift):
     assert Search(eigenvalues).minimiser(y)[0] == pytest.approx(s[sure.argmin()], rel=1e-8)
 
 
-def test_the_slack_is_just_above_the_sag_of_the_penalty():
-    eigenvalues, points = np.geomspace(1e-3, 1e3, 7), np.geomspace(1e-4, 1e5, 25)
-    squares = np.linspace(points[:-1] ** 2, points[1:] ** 2, 2001)
-    penalties = 2 * (eigenvalues / (eigenvalues + np.sqrt(squares)[..., None])).sum(axis=2)
-    sags = (np.linspace(penalties[0], penalties[-1], 2001) - penalties).max(axis=0)
-    ratios = _sags(eigenvalues, np.ones(7), points) / sags
-    assert ((ratios >= 1) & (ratios < 1.2)).all()
+@pytest.mark.parametrize("spacing", [1e3, 3e3, 1e4])
+def test_the_middle_one_of_three_minima_wins_only_when_it_is_the_best(spacing):
+    """With these squares they nearly tie, and the middle one is where the search begins."""
+    eigenvalues = spacing ** np.arange(3)
+    y = np.sqrt(np.array([1.935, 2.215, 1.5]) + np.random.default_rng(6).uniform(-0.02, 0.02, (1000, 3)))
+    least, minima = least_diagonal_sure(y, eigenvalues)
+    assert (minima == 3).all()
+    assert (sure_at_minimiser(y, eigenvalues) <= least * (1 + 1e-11)).all()
+
+
+@pytest.mark.parametrize("shift", [-1e-7, 1e-7])
+def test_infinity_wins_or_loses_against_a_minimum_by_however_little(shift):
+    eigenvalues = np.array([1e-3, 1e3])
+
+    def inner_minimum(square):
+        y = np.sqrt([[square, 0.3]])
+        s = np.exp(brentq(slope_in_log, -12, -3, args=(y[0], eigenvalues)))
+        return y, s, diagonal_sure(y, eigenvalues, np.array([s]))[0, 0] - (y * y).sum()
+
+    y, s, excess = inner_minimum(brentq(lambda square: inner_minimum(square)[2], 1.1, 9) + shift)
+    assert (excess < 0) == (shift > 0)
+    assert Search(eigenvalues).minimiser(y)[0] == pytest.approx(s if excess < 0 else np.inf, rel=1e-8)
+
+
+@pytest.mark.parametrize("width", [0.5, 2, 5])
+def test_the_minimiser_is_a_root_of_the_slope_to_nine_digits(width):
+    eigenvalues, y = np.exp(np.linspace(-width, width, 7)), 1.3 * np.random.default_rng(5).standard_normal((5000, 7))
+    s = Search(eigenvalues).minimiser(y)
+    y, log_s = y[s < np.inf], np.log(s[s < np.inf])[:, None]
+    assert len(y) > 2500
+    assert (slope_in_log(log_s - 1e-9, y, eigenvalues) < 0).all()
+    assert (slope_in_log(log_s + 1e-9, y, eigenvalues) > 0).all()
+
+
+def test_the_third_derivative_comes_near_its_bound_and_stays_within_it():
+    def least_third_derivative(logs):
+        eigenvalues, squares, counts = np.exp(logs).reshape(3, 3)
+        v = np.exp(0.01 * np.arange(4) - 12)[:, None]
+        w = 1 / (1 + eigenvalues * (1 - v) / v)  # The greatest eigenvalue is 1.
+        h = np.log((squares * w * w * (1 - w)).sum(axis=1) / (counts * w * (1 - w)).sum(axis=1))
+        return -abs(np.diff(h, 3)[0]) / 0.01**3
+
+    found = differential_evolution(least_third_derivative, [(-20, 0)] * 3 + [(-15, 15)] * 6, seed=0, maxiter=150)
+    assert 0.9 * MAX_THIRD_DERIVATIVE < -found.fun < MAX_THIRD_DERIVATIVE
+
+
+@pytest.mark.parametrize("eigenvalues", [np.geomspace(1e-3, 1e3, 7), np.array([1, 1.5])])
+def test_the_penalty_is_above_the_line_through_the_corner_of_each_cell(eigenvalues):
+    greatest, along = eigenvalues.max(), np.linspace(0, 1, 201)
+    grid = make_grid(Spectrum(eigenvalues, np.ones_like(eigenvalues), greatest - eigenvalues, greatest), eigenvalues[0])
+    v = np.sqrt(np.linspace(np.exp(2 * grid.points[:-1]), np.exp(2 * grid.points[1:]), len(along)))[..., None]
+    penalties = 2 * (1 - 1 / (1 + eigenvalues / greatest * (1 / v - 1))).sum(axis=2)
+    sags = np.linspace(penalties[0], penalties[-1], len(along)) - penalties
+    allowed = np.interp(along, [0, CORNER, 1], [0, 1, 0])[:, None] * grid.slacks
+    ratios = (sags[1:-1] / allowed[1:-1]).max(axis=0)
+    assert ((ratios > 0.98) & (ratios <= 1)).all()
 
 
 def test_data_at_the_edges():

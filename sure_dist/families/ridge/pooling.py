@@ -8,18 +8,16 @@ about twelve digits, and the band can be replaced by weights on those points.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
 
 from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, lane, load, load_first, splat, store, total
 from sure_dist.numerics.products import multiply
-from sure_dist.numerics.rows import row_product
-from sure_dist.numerics.workspace import aligned_rows
+from sure_dist.numerics.workspace import aligned_array, aligned_rows
 
 _BAND = 1.5  # The width of a band in log e.
-_CROWD = 2 * WIDTH  # A band with no more eigenvalues than this keeps them.
+_CROWD = 20  # A band with no more eigenvalues than this keeps them, since pooling has its own cost.
 _EQUAL = 1e-13  # A band as narrow as this is one point.
 _ANGLES = np.pi * (np.arange(WIDTH) + 0.5) / WIDTH
 _WEIGHTS_FROM_MOMENTS = np.cos(np.outer(np.arange(WIDTH), _ANGLES)) * 2 / WIDTH
@@ -70,13 +68,16 @@ class Pooling(NamedTuple):
 
     def table(self) -> Array:
         """What a square of 1 puts on each node of its band, as ``WIDTH`` × coordinates in ``order``."""
-        weights = row_product(chebvander(self.positions, WIDTH - 1).astype(float), _WEIGHTS_FROM_MOMENTS)
+        size = len(self.order)
+        weights, bounds, sizes = np.empty((size, WIDTH)), np.arange(size + 1), np.full(size, WIDTH)  # A band for each.
+        ones, out = np.ones((1, size)), weights.reshape(1, -1, 1)
+        _pool(ones, self.order, bounds, sizes, self.positions, _WEIGHTS_FROM_MOMENTS, np.empty(size), out)
         weights[self.bounds[0] :][self.sizes.repeat(np.diff(self.bounds)) == 1] = 1
         return np.ascontiguousarray(weights.T)
 
     def weights_of_tiles(self, centres: Array, noise: Array, table: Array) -> Array:
         """``weights`` for draws in tiles, with a block for each step of each tile."""
-        out = np.empty((noise.shape[0] * noise.shape[1], len(self.nodes), WIDTH))
+        out = aligned_array(noise.shape[0] * noise.shape[1], len(self.nodes), WIDTH)
         _pool_tiles(centres, noise, self.order, self.bounds, self.sizes, table, out)
         return out
 
