@@ -91,6 +91,9 @@ class Family(ABC):
     linear: bool = True
     """Whether the estimate at a fixed s is linear in y, so that its df is right under any noise."""
 
+    tunes: bool = True
+    """Whether there is more than one s to choose from. If not, df must not depend on the data."""
+
     df_shortfall: float = 0.0
     """How far the df at a fixed s is known to fall short of the covariance. Only a user's family can get it wrong."""
 

@@ -41,6 +41,8 @@ def gaussian_bootstrap(
     family: Family, centres: Array, variance: float, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Parametric about the estimates with variance 1, or perturbation about the data with a smaller variance."""
+    if not family.tunes:
+        return _without_draws(family, centres, draws)
     sums, shortcuts = np.empty((3, len(centres))), family.which_shortcut(centres, draws).astype(np.int8)
     plain = shortcuts == 0
     tiled = plain & _can_scan(family, centres, draws, family.dimension) if family.linear else np.zeros_like(plain)
@@ -80,6 +82,8 @@ def residual_bootstrap(
     family: Family, centres: Array, residuals: Array, key: Key, replications: Integers, draws: int
 ) -> Bootstrap:
     """Resample the n centred ``residuals`` of each centre. Where they are all equal but for rounding, edf is 0."""
+    if not family.tunes:
+        return _without_draws(family, centres, draws)
     sums, n = np.zeros((3, len(centres))), residuals.shape[1]
     levels = row_sums(residuals) / n
     pools = residuals - levels[:, None]
@@ -95,6 +99,11 @@ def residual_bootstrap(
         found = _residual_draws(family, centres[rows], pools[rows], variances[rows], key, replications[rows], draws)
         sums[:, rows] = found.sums()
     return Bootstrap.of(sums, draws)
+
+
+def _without_draws(family: Family, centres: Array, draws: int) -> Bootstrap:
+    """With nothing to tune, every draw's term equals its control variate."""
+    return Bootstrap(np.zeros(len(centres)), np.zeros(len(centres)), family.tune(centres).df, draws)
 
 
 def _residual_draws(

@@ -1,8 +1,5 @@
 """Shrinkage towards zero by one common factor, and its two classical comparators."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 
 from sure_dist.families.base import Drawn, Draws, Family, Fit, Tiles
@@ -87,33 +84,14 @@ class JamesStein(Shrinkage):
 class LeastSquares(Shrinkage):
     """The projection of y on the design. Nothing is tuned, so edf is 0."""
 
+    tunes = False
+
     @property
     def offset(self) -> float:
         return 0.0
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
         return np.ones(1)
-
-    def which_shortcut(self, centres: Array, draws: int) -> Flags:
-        return np.ones(len(centres), dtype=bool)
-
-    def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
-        return _Unchanging(len(centres), draws, self.dimension)
-
-
-@dataclass(frozen=True)
-class _Unchanging:
-    """So many ``draws`` about each of ``count`` centres, of a fit that has nothing to tune."""
-
-    count: int
-    draws: int
-    df: float
-
-    def sums(self) -> Array:
-        return np.broadcast_to([[0.0], [0.0], [self.draws * self.df]], (3, self.count))
-
-    def __iter__(self) -> Iterator[Array]:
-        return (np.full((self.count, self.draws), float(value)) for value in (0, 0, self.df))
 
 
 @inline

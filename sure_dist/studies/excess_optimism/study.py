@@ -57,7 +57,7 @@ class ExcessOptimism(Study):
         in_full = family.cost() + model.n * (2e-9 + (4e-11 * model.p if model.problem.design else 0))
         replication = 3e-7 + 4 * (family.cost() if model.noise.gaussian else in_full)
         draw = in_full if cell["bootstrap"] == "residual" else family.gaussian_cost()
-        return replication + cell["bootstrap_draws"] * draw
+        return replication + cell["bootstrap_draws"] * draw * family.tunes
 
     def grain_of(self, cell: Cell) -> int:
         n, draws = self.model(cell).n, cell["bootstrap_draws"]
