@@ -58,14 +58,13 @@ def store_rows(name: str, store: Path) -> Iterator[Row]:
         ("whole command, --versus", [*command, "--versus", "rule=hard"], None),
         ("whole command, --quantile", [*command, "--quantile", "0.5"], None),
     ):
-        seconds, megabytes, output = _measure(arguments)
-        seconds = float(output) if arguments[0] == "-c" else seconds
+        seconds, megabytes = min(_measure(arguments) for _ in range(3))
         yield Row(f"summarize {name}: {case}", VALUES / seconds / 1e6, "M values/s", target, detail=f"{seconds:.2f} s")
         yield Row(f"summarize {name}: {case}, memory", megabytes, "MB", 1000, at_most=True)
 
 
-def _measure(arguments: list[str]) -> tuple[float, float, bytes]:
-    """The wall time, peak memory and output of a Python process."""
+def _measure(arguments: list[str]) -> tuple[float, float]:
+    """The wall time of a Python process, or what a script prints as its own, and the peak memory."""
     found = []
 
     def run() -> None:
@@ -76,4 +75,5 @@ def _measure(arguments: list[str]) -> tuple[float, float, bytes]:
             raise subprocess.CalledProcessError(status, arguments)
         found.extend([usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output])
 
-    return wall_seconds(run), *found
+    seconds, (megabytes, output) = wall_seconds(run), found
+    return float(output) if arguments[0] == "-c" else seconds, megabytes
