@@ -15,6 +15,7 @@ from sure_dist.families.base import Tiles
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, Words, fma, lane_numbers, load, load_first, select, splat, store
+from sure_dist.numerics.rows import row_sums
 from sure_dist.numerics.workspace import aligned_array
 
 # These decide which stream serves which draw, so changing them changes results.
@@ -60,7 +61,7 @@ class TiledDraws:
         sums = aligned_array(3, tiles, WIDTH)
         for top, first, found in self._pieces():
             _add(found, first, self.draws * (WIDTH if across else 1), top, sums)
-        return sums.reshape(3, -1)[:, : len(self.centres)] if across else sums.sum(axis=2)
+        return (sums if across else row_sums(sums.reshape(-1, WIDTH))).reshape(3, -1)[:, : len(self.centres)]
 
     def __iter__(self) -> Iterator[Array]:
         across, tiles, steps = self._layout()
