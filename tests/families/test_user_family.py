@@ -1,5 +1,6 @@
 """A user's family gets the right numbers."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 
 from sure_dist.families.base import Problem
 from sure_dist.families.user.family import UserFamily
-from sure_dist.families.user.survey import survey
+from sure_dist.families.user.sketch import Sketch
+from sure_dist.families.user.survey import _find_jump, _levels, survey
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import load_plugin
 from sure_dist.numerics.sampling import Noise
@@ -25,6 +27,17 @@ def mine(name, replications, **given):
 def family(name, mean, sigma=1.0):
     plugin = load_plugin(Files(ROOT), f"tests/plugins/families.py:{name}")
     return UserFamily(Problem(len(mean), sigma), plugin, lambda: mean)
+
+
+def rows_given(monkeypatch, tuner, name):
+    """A list that grows by the number of rows in each call of one of the user's methods."""
+    rows, method = [], getattr(tuner.code.instance, name)
+    monkeypatch.setattr(tuner.code.instance, name, lambda y, s: rows.append(len(y)) or method(y, s))
+    return rows
+
+
+def sure(y, fit):
+    return ((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df
 
 
 def assert_same(found, expected, names, tolerance, sigma=1.0):
@@ -179,12 +192,81 @@ def test_a_row_is_tuned_alike_alone_and_among_others(name, given):
 @pytest.mark.parametrize(("name", "given", "most"), [("Shrinkage", {"n": 1000}, 7), (*SEVERAL_MINIMA[1], 12)])
 def test_a_smooth_family_is_called_only_a_few_times_for_each_data_set(monkeypatch, name, given, most):
     tuner, mean = typical(name, given)
-    y, rows = mean + np.random.default_rng(0).standard_normal((200, len(mean))), []
+    y = mean + np.random.default_rng(0).standard_normal((200, len(mean)))
     assert tuner.sketch
-    estimate = tuner.code.instance.estimate
-    monkeypatch.setattr(tuner.code.instance, "estimate", lambda y, s: rows.append(len(y)) or estimate(y, s))
+    rows = rows_given(monkeypatch, tuner, "estimate")
     tuner.stein(y, tuner.tune(y))
     assert len(y) < sum(rows) <= most * len(y)
+
+
+@pytest.mark.parametrize(("name", "estimates"), [("Tanh", 10), ("SmoothHard", 13)])
+def test_probes_of_a_nonlinear_family_are_few_and_spare_its_df(monkeypatch, name, estimates):
+    """Six calls of df are the least: the spare probe, three for the minimum and two for the Stein term."""
+    tuner, mean = typical(name, {"n": 1200})
+    y = mean + np.random.default_rng(0).standard_normal((200, len(mean)))
+    assert tuner.sketch
+    rows = {method: rows_given(monkeypatch, tuner, method) for method in ("estimate", "df")}
+    tuner.stein(y, tuner.tune(y))
+    assert sum(rows["df"]) <= 7 * len(y)
+    assert sum(rows["estimate"]) <= estimates * len(y)
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [
+        ("Tanh", {"n": 300, "sigma": 2.5}),
+        ("SmoothHard", {"n": 200, "signal": "strong_sparsity"}),
+        ("GaussianFilter", {"n": 200, "signal": "strong_sparsity"}),
+        ("Unrelated", {"n": 20}),
+    ],
+)
+def test_no_value_of_a_fine_grid_beats_a_predicted_minimum(name, given):
+    """The data are typical, and then those of a parametric and a perturbation bootstrap."""
+    tuner, mean = typical(name, given)
+    noise = np.random.default_rng(0).standard_normal((3, 100, len(mean)))
+    y = mean + noise[0]
+    y = np.vstack([y, tuner.tune(y).estimate + noise[1], y + 0.5 * noise[2]])
+    on_grid = [tuner.domain.at(y * tuner.code.scale, position).sure for position in np.linspace(-8, 8, 300)]
+    assert (sure(y, tuner.tune(y)) - np.min(on_grid, axis=0)).max() < 1e-6
+    assert tuner.sketch.minimise(y, y * tuner.code.scale)[1].mean() < 0.1, "too many rows got the full search"
+
+
+def test_a_doubtful_prediction_stands_if_the_full_search_does_worse(monkeypatch):
+    tuner, mean = typical("Tanh", {"n": 400})
+    y = mean + np.random.default_rng(0).standard_normal((20, len(mean)))
+    expected, minimise = tuner.tune(y), Sketch.minimise
+    monkeypatch.setattr(Sketch, "minimise", lambda *given: (minimise(*given)[0], np.ones(len(y), dtype=bool)))
+    monkeypatch.setattr(tuner, "_search", lambda rows: np.full(len(rows), -2.0))
+    np.testing.assert_array_equal(tuner.tune(y).estimate, expected.estimate)
+
+
+def test_a_smooth_family_is_soon_seen_to_have_no_jump(monkeypatch):
+    tuner, _ = typical("Tanh", {"n": 1000})
+    y, domain, _, plan = tuner.pilot
+    rows = rows_given(monkeypatch, tuner, "estimate")
+    assert _find_jump(partial(_levels, domain, y), 1, plan.knots, 1e-4, 1e-12) is None
+    assert sum(rows) < 8 * len(plan.knots)
+
+
+@pytest.mark.parametrize("at", np.linspace(-2.9, 3.3, 12))
+def test_a_jump_barely_over_the_least_is_found_on_a_steep_slope(at):
+    def measure(rows, positions):
+        return (50 * positions.clip(-9, 9) + 1.1e-4 * (positions > at))[:, None]
+
+    knots = np.array([-np.inf, *np.arange(-4, 4.1, 0.5), np.inf])
+    assert _find_jump(measure, 1, knots, 1e-4, 1e-12) == pytest.approx(at, abs=1e-11)
+
+
+def test_a_call_copies_no_fresh_estimate_and_leaves_numpy_as_it_was(monkeypatch):
+    tuner, addresses, before = family("Shrinkage", np.zeros(600)), [], np.getbufsize()
+
+    def estimate(y, s):
+        addresses.append((found := y / (1 + s)).ctypes.data)
+        return found
+
+    monkeypatch.setattr(tuner.code.instance, "estimate", estimate)
+    assert [tuner.code(np.ones((2, 600)), np.ones((2, 1))).estimate.ctypes.data] == addresses
+    assert np.getbufsize() == before
 
 
 def test_where_sure_is_level_the_lowest_s_wins():

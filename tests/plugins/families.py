@@ -148,6 +148,15 @@ class Tanh:
         return (np.tanh(y / s) ** 2).sum(axis=-1)
 
 
+class Unrelated(Shrinkage):
+    """Its df turns on a value that the estimate treats like any other, so no estimate gives it away."""
+
+    linear = False
+
+    def df(self, y, s):
+        return y.shape[1] / (1 + s) + np.sin(5 * y[:, :1]) * s / (1 + s) ** 2
+
+
 class GaussianFilter:
     """Weights exp(-(s·i)²). They vanish long before s is infinite, so SURE is level there, often just past a dip."""
 

@@ -78,10 +78,10 @@ def test_code_that_always_fails_shows_only_its_own_traceback(method, base):
     assert block.failures[5].traceback.count("File ") == 1
 
 
-def test_code_may_return_the_same_array_every_time():
-    body = (
-        "held = {}\ndef estimate(self, y, s):\n    return np.divide(y, 1 + s, out=self.held.setdefault(y.shape, y + 0))"
-    )
+@pytest.mark.parametrize("out", ["(y.shape, y + 0)", "(y.shape, y + 0)[:]", "((y.shape, self.calls % 2), y + 0)"])
+def test_code_may_return_an_array_that_it_will_write_into_again(out):
+    body = "held, calls = {}, 0\ndef estimate(self, y, s):\n    self.calls += 1\n"
+    body += f"    return np.divide(y, 1 + s, out=self.held.setdefault{out})"
     found, expected = (simulation(text, signal="constant")(0, 50).values for text in (body, "pass"))
     for name in expected:
         np.testing.assert_array_equal(found[name], expected[name])

@@ -1,6 +1,7 @@
 """Call the user's class, in the user's units, and hold what it returns to the contract."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ CACHED_VALUES = 2**17  # The user's code gets about this many values a call. Cha
 MAX_IDENTITY = 5000
 
 _MOST_VALUES = 2**20
+_LONG_ROW = 512  # NumPy broadcasts s against such rows sooner if its buffer is too short to join them.
 _ATTEMPTS = 3
 _OFFERED = ("n", "sigma", "sigmas", "x")
 
@@ -46,10 +48,6 @@ class Values(NamedTuple):
     @property
     def sure(self) -> Array:
         return self.train + 2 * self.df
-
-    def copy(self) -> "Values":
-        """To keep past the next call, at which the user's code may hand back the same array."""
-        return self._replace(estimate=self.estimate.copy())
 
 
 class Code:
@@ -98,17 +96,21 @@ class Code:
 
         Unless it is ``with_df``, df is given as 0.
         """
+        if y.shape[1] >= _LONG_ROW:  # Leaving errstate undoes this.
+            np.setbufsize(min(y.shape[1] // 16 * 16, 8192))
         given = _read_only(y), _read_only(s) if isinstance(s, np.ndarray) else s
-        estimate = self._result("estimate", *given)
+        estimate, fresh = self._result("estimate", *given), np.zeros(len(y))
+        # An array that the user's code still refers to may be written into at its next call.
+        alone = estimate.flags.owndata and sys.getrefcount(estimate) == sys.getrefcount(fresh)
         if estimate.shape != y.shape:
             raise self._misshapen("estimate", estimate, y, s, f"{y.shape}, the estimate of the mean of each row.")
-        if estimate.dtype != np.float64 or not estimate.flags.carray:
+        if estimate.dtype != np.float64 or not estimate.flags.carray or not alone:
             estimate = np.array(estimate, dtype=float, order="C")
-        df = self._result("df", *given) if with_df else np.zeros(len(y))
+        df = self._result("df", *given) if with_df else fresh
         if df.shape not in ((len(y),), (len(y), 1)) and (df.shape or np.ndim(s)):
             expected = f"({len(y)},), one value for each row. If it sums over y, pass axis=-1, keepdims=True."
             raise self._misshapen("df", df, y, s, expected)
-        values = Values(estimate, df.ravel() + np.zeros(len(y)), self.distances(y, estimate))
+        values = Values(estimate, df.ravel() + fresh, self.distances(y, estimate))
         finite = np.isfinite(values.train) & np.isfinite(values.df)
         if not finite[row := finite.argmin()]:
             method, at = "df" if np.isfinite(values.train[row]) else "estimate", s[row, 0] if np.ndim(s) else s
@@ -123,7 +125,7 @@ class Code:
             if len(y) == 1:
                 return Values(np.full(y.shape, np.nan), np.full(1, np.nan), np.full(1, np.nan))
             halves = (slice(len(y) // 2), slice(len(y) // 2, None))
-            parts = [self.tolerant(y[half], s[half] if np.ndim(s) else s, with_df).copy() for half in halves]
+            parts = [self.tolerant(y[half], s[half] if np.ndim(s) else s, with_df) for half in halves]
             values = Values(*map(np.concatenate, zip(*parts, strict=True)))
             if np.isfinite(values.df).all():
                 raise Breach(
@@ -136,12 +138,24 @@ class Code:
 
     def distances(self, rows: Array, others: Array) -> Array:
         """Whitened squared distances between rows in the user's units."""
-        return _distances(rows, others, self.weights)
+        return _distances(rows, others, self.weights, self._equal)
 
     @cached_property
     def weights(self) -> Array:
         """From the user's values to whitened ones."""
         return 1 / self.scale
+
+    def in_units(self, y: Array) -> Array:
+        """Whitened rows in the user's units. The result may be ``y`` itself."""
+        return y if self._equal and self.scale[0] == 1 else y * self.scale
+
+    def whitened(self, rows: Array) -> Array:
+        """The reverse."""
+        return rows if self._equal and self.scale[0] == 1 else rows * self.weights
+
+    @cached_property
+    def _equal(self) -> bool:
+        return bool((self.scale == self.scale[0]).all())
 
     def _asks(self) -> dict[str, Any]:
         """What the constructor asks for, with its defaults."""
@@ -188,6 +202,11 @@ def chunks(count: int, n: int) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
+def joined(parts: list[Array]) -> Array:
+    """The results for `chunks` as one array. A single part is not copied."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def rows_together(n: int) -> int:
     """Long rows still come a few at a time, for the sake of matrix products, while memory allows."""
     return max(CACHED_VALUES // n, min(16, _MOST_VALUES // n), 1)
@@ -213,14 +232,16 @@ def _read_only(array: Array) -> Array:
 
 
 @kernel
-def _distances(rows: Array, others: Array, weights: Array) -> Array:
+def _distances(rows: Array, others: Array, weights: Array, equal: bool) -> Array:
+    """Weights that are ``equal`` are read only once."""
     count, size = rows.shape
-    out = np.empty(count)
+    out, first = np.empty(count), splat(weights[0])
     for row in range(count):
         sums = splat(0.0)
         for at in range(0, size, WIDTH):
             here, left = row * size + at, size - at
-            gap = (load_first(rows, here, left) - load_first(others, here, left)) * load_first(weights, at, left)
+            weight = first if equal else load_first(weights, at, left)
+            gap = (load_first(rows, here, left) - load_first(others, here, left)) * weight
             sums = fma(gap, gap, sums)
         out[row] = total(sums)
     return out

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from sure_dist.errors import InputError
-from sure_dist.families.user.code import Code, Values, chunks
+from sure_dist.families.user.code import Code, Values, chunks, joined
 from sure_dist.numerics.arrays import Array
 
 MAX_GRID = 10**5
@@ -39,7 +39,7 @@ class Grid:
         for position in np.unique(positions):
             rows = positions == position
             estimate[rows], df[rows], _ = self.code(y[rows], self.values[int(position)])
-        return estimate * self.code.weights, df
+        return self.code.whitened(estimate), df
 
 
 @dataclass(frozen=True)
@@ -69,17 +69,13 @@ class Range:
         s[:, 0] = self.tuning(np.minimum(np.maximum(position, self.reach[0]), self.reach[1]))  # np.clip is slower.
         return s
 
-    def at(self, y: Array, positions: float | Array) -> Values:
-        return self.code(y, self.argument(positions, len(y)))
+    def at(self, y: Array, positions: float | Array, with_df: bool = True) -> Values:
+        return self.code(y, self.argument(positions, len(y)), with_df)
 
     def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
         """As for a grid."""
-        estimate, df = np.empty(y.shape), np.empty(len(y))
-        for part in chunks(*y.shape):
-            values = self.at(y[part], positions[part])
-            np.multiply(values.estimate, self.code.weights, out=estimate[part])
-            df[part] = values.df
-        return estimate, df
+        fits = [self.at(y[part], positions[part]) for part in chunks(*y.shape)]
+        return self.code.whitened(joined([fit.estimate for fit in fits])), joined([fit.df for fit in fits])
 
     def with_limits(self, y: Array) -> "Range":
         """Approach an end as a limit if no row of ``y`` has a value there, as with s/(1 + s) at infinity."""

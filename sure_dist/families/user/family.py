@@ -23,6 +23,7 @@ from sure_dist.inputs.promises import Breach, Promise
 from sure_dist.inputs.randomness import names_other_generators
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
 
@@ -30,6 +31,7 @@ _PILOT_ROWS = 16  # Long rows need as many: a family may turn on only a few coef
 _PILOT_POSITIONS = 7
 _PILOT_ATTEMPTS = 8  # Sets of rows to draw, in search of some on which the code works.
 _ANCHOR_DRAWS = 3
+_TIE = 1e-9  # Values of SURE within this share of each other count as equal.
 
 
 class Pilot(NamedTuple):
@@ -88,6 +90,7 @@ class UserFamily(Family):
 
     @cached_property
     def pilot(self) -> Pilot:
+        keep_freed_memory()
         domain, n = domain_of(self.code), self.problem.n
         count = int(np.clip(rows_together(n), 2, _PILOT_ROWS))
         for attempt in range(_PILOT_ATTEMPTS):
@@ -144,14 +147,12 @@ class UserFamily(Family):
         return replace(self.pilot.domain, code=Code(self.plugin.twin, self.problem))
 
     def tune(self, y: Array) -> Fit:
-        domain, plan, data, parts = self.domain, self.pilot.plan, y * self.code.scale, chunks(*y.shape)
+        domain, plan, data, parts = self.domain, self.pilot.plan, self.code.in_units(y), chunks(*y.shape)
         if not (plan and plan.smooth):
             positions = np.concatenate([self._search(data[part]) for part in parts])
             return Fit(*domain.fit(data, positions), domain.tuning(positions), Tuned(positions, data, None))
-        found, *others = (self._settle(y[part], data[part]) for part in parts)
-        if others:
-            found = Stencil(*(np.concatenate(fields, axis=1) for fields in zip(found, *others, strict=True)))
-        positions, estimate = found.positions[1], found.estimates[1] * self.code.weights
+        found = Stencil.joined([self._settle(y[part], data[part]) for part in parts])
+        positions, estimate = found.positions[1], self.code.whitened(found.estimates[1])
         return Fit(estimate, found.df[1], domain.tuning(positions), Tuned(positions, data, found))
 
     def anchor(self, centres: Array, variances: Array) -> Array:
@@ -166,7 +167,7 @@ class UserFamily(Family):
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
         count, draws, n = y.shape
-        estimate, df = self.domain.fit(y.reshape(-1, n) * self.code.scale, np.repeat(choice, draws))
+        estimate, df = self.domain.fit(self.code.in_units(y.reshape(-1, n)), np.repeat(choice, draws))
         return estimate.reshape(y.shape), df.reshape(count, draws)
 
     def stein(self, y: Array, fit: Fit) -> Array | None:
@@ -182,7 +183,10 @@ class UserFamily(Family):
             return settle(domain, plan.knots, data, self._search(data))[0]
         found, doubtful = self.sketch.minimise(y, data)
         if len(again := np.flatnonzero(doubtful)):
-            found.put(again, settle(domain, plan.knots, data[again], self._search(data[again]))[0])
+            searched = settle(domain, plan.knots, data[again], self._search(data[again]))[0]
+            # Even a doubtful prediction may have led into a dip that does not show at the knots.
+            kept = searched.sure[1] - found.sure[1, again] < _TIE * (1 + np.abs(searched.sure[1]))
+            found.put(again[kept], searched, np.flatnonzero(kept))
         return found
 
     def _search(self, y: Array) -> Array:

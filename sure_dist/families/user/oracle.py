@@ -9,6 +9,7 @@ from sure_dist.families.user.code import chunks, rows_together
 from sure_dist.families.user.domain import Grid, Range, working_rows
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import Noise, uniforms
 
@@ -20,8 +21,8 @@ _STANDARD_ERRORS = 8  # By which the scouts must find a knot worse than another,
 def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, noise: Noise, linear: bool) -> float:
     """``centre`` is the whitened mean. Draws for which the code fails are left out."""
     code, n = domain.code, len(centre)
-    y = (centre + _balanced(noise, n, linear)) * code.scale
-    y = np.concatenate([working_rows(domain, y[part]) for part in chunks(*y.shape)])
+    errors = _balanced(noise, n, linear)
+    y = np.concatenate([working_rows(domain, code.in_units(centre + errors[part])) for part in chunks(*errors.shape)])
     truth = np.tile(centre * code.scale, (min(len(y), rows_together(n)), 1))
 
     def losses(rows: Array, position: float) -> Array:
@@ -70,9 +71,24 @@ def _balanced(noise: Noise, n: int, linear: bool) -> Array:
     pairs = min(max(2**17 // n, min(_ENOUGH_PAIRS, 2**22 // n), 1), 4096)
     key, rows = stream_key("oracle"), np.arange(pairs)
     values = noise.draw(key, rows, n)
-    sample = np.copysign(np.sort(np.abs(values), axis=None).reshape(pairs, n), values)
-    for axis in (1, 0):
-        sample = np.take_along_axis(sample, uniforms(key, rows, n, 1 + axis).argsort(axis=axis), axis=axis)
+    sizes = np.abs(values).ravel()
+    order = np.minimum(sizes, 6e4).astype(np.float16).view(np.uint16).argsort(kind="stable")  # A quick, radix sort.
+    sample = np.copysign(sizes[order].reshape(pairs, n), values)
+    _shuffle(sample, uniforms(key, rows, n, 2), uniforms(key, rows, n, 1))
     if linear or (noise.gaussian and pairs >= _ENOUGH_PAIRS):
         sample /= np.sqrt(np.mean(sample**2, axis=0))
     return np.stack([sample, -sample], axis=1).reshape(-1, n)
+
+
+@kernel
+def _shuffle(values: Array, along: Array, down: Array) -> None:
+    """Shuffle each row, and then each column, by Fisher and Yates's method with these uniform numbers."""
+    count, size = values.shape
+    for row in range(count):
+        for i in range(size):
+            other = min(int(along[row, i] * (i + 1)), i)
+            values[row, i], values[row, other] = values[row, other], values[row, i]
+    for row in range(count):
+        for i in range(size):
+            other = min(int(down[row, i] * (row + 1)), row)
+            values[row, i], values[other, i] = values[other, i], values[row, i]

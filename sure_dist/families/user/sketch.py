@@ -1,9 +1,8 @@
 """Predict the whole SURE curve of a data set from a few fits, and refine only the predicted minima.
 
 Whatever the data, the curves of a smooth family are nearly combinations of a few shapes: two for shrinkage, about ten
-for ridge. So a few *clues* fix a curve. Two are free, 1 and |y|², and the fit at a knot, a *probe*, gives up to three:
-SURE, df and ⟨y, estimate⟩. Gaussian elimination on a sample of data sets picks the probes and finds the shapes. This is
-known as generalised empirical interpolation.
+for ridge. So a few `clues`, most of them from the fits at a few knots, fix a curve. Gaussian elimination on a sample of
+data sets picks them and finds the shapes. This is known as generalised empirical interpolation.
 
 A prediction only says where to look, and every minimum is then found on the user's own values. It is also put to the
 test, at a spare knot and at each minimum, and a data set that fails gets the full search.
@@ -13,34 +12,42 @@ A *place* numbers the knots from 0, and takes fractions between them.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sure_dist.families.user.code import Values, chunks
+from sure_dist.families.user.clues import (
+    FREE,
+    MAX_SHAPES,
+    MOMENTS,
+    PER_PROBE,
+    SURE,
+    allowed_error,
+    eliminate,
+    free_clues,
+    probe_clues,
+    sure_of,
+)
+from sure_dist.families.user.code import chunks
 from sure_dist.families.user.domain import Range
 from sure_dist.families.user.stencil import Stencil, settle
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 
-# On the sample, a prediction at a knot may be off by a share of the height of the curve there or at the next knots,
-# above its least value, plus an amount in units of σ². The knots themselves can hide a dip as shallow as that.
-_RELATIVE_ERROR, _ABSOLUTE_ERROR = 1e-2, 1e-3
-_LENIENCE = 5  # Other data may be off by this many times as much.
+_LENIENCE = 5  # Other data may be off by this many times what is allowed on the sample.
 _MARGIN = 10  # A minimum is passed over only if it is this many such errors above another.
 _SPARE_CURVES = 12  # The sample must hold this many more curves than shapes.
-_MAX_SHAPES = 32
 _MOST_PROBES = 0.4  # As a share of the knots.
-_FREE, _PER_PROBE = 2, 3  # Clues.
-_NOVELTY = 1e-6  # A clue is left out if the others explain all but this share of it.
 _DEGREE = 4  # Of the polynomial that stands for a shape between two knots.
 _NEWTON_STEPS = 20
 _MOST_MINIMA = 4  # A data set with more that could be the lowest gets the full search.
 
 
 class Sketch(NamedTuple):
-    """Each clue of the ``probes`` weights one of ``shapes``. The last probe is the spare one.
+    """Each free clue, and each of the ``chosen`` clues of the ``probes``, weights one of ``shapes``.
+
+    The last probe is the spare one. Its one clue is SURE, and has no shape.
 
     ``shapes`` are clues × points, with `_DEGREE` points to a knot, so that a dip between two knots shows.
     ``pieces`` (intervals × clues × coefficients) are their polynomials in the share of the way to the next knot.
@@ -49,64 +56,69 @@ class Sketch(NamedTuple):
     domain: Range
     knots: Array
     probes: Integers
+    chosen: list[Integers]
     shapes: Array
     pieces: Array
 
     def minimise(self, y: Array, data: Array) -> tuple[Stencil, Flags]:
         """The least minimum for each whitened row ``y``, which is ``data`` in the user's units, and which to doubt."""
         count, domain = len(y), self.domain
-        clues = _clues(y, self.knots[self.probes], lambda position: domain.at(data, position))
+        parts = [free_clues(y)]
+        for position, chosen in zip(self.knots[self.probes], self.chosen, strict=True):
+            values = domain.at(data, position, with_df=chosen[0] == SURE)
+            parts.append(probe_clues(y, data, values, chosen[-1])[:, chosen])
+        clues = np.ascontiguousarray(np.hstack(parts))
         room = np.empty((count * _MOST_MINIMA, 5))
         size, doubtful = _predict(clues, _DEGREE * self.probes[-1], self.shapes, self.pieces, room)
-        rows, (places, values, errors, bends) = room[:size, 0].astype(int), room[:size, 1:].T
+        rows, (places, predicted, errors, bends) = room[:size, 0].astype(int), room[:size, 1:].T
 
         found, lost = settle(
             domain, self.knots, data[rows] if size > count else data, _positions(self.knots, places), bends
         )
-        doubtful[rows[lost | ~(np.abs(found.sure[1] - values) <= errors)]] = True
+        doubtful[rows[lost | ~(np.abs(found.sure[1] - predicted) <= errors)]] = True
         if size > count:
             order = np.lexsort((found.positions[1], found.sure[1], rows))
             winners = order[np.searchsorted(rows[order], np.arange(count))]
             rivals = winners[winners >= count]
             found.put(rows[rivals], found, rivals)
-        return Stencil(*(field[:, :count] for field in found)), doubtful
+        return found.part(slice(count)), doubtful
 
 
 def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array]) -> Sketch | None:
     """None if it would take too many probes. ``draw`` gives whitened data sets by their numbers."""
 
-    def sample(numbers: Integers, positions: Array) -> Array:
+    def sample(numbers: Integers, positions: Array, last: int) -> Array:
         def rows(y: Array) -> Array:
-            data = y * domain.code.scale
-            return _clues(y, positions, lambda at: domain.code.tolerant(data, domain.argument(at, len(y))))
+            data = domain.code.in_units(y)
+            fits = (domain.code.tolerant(data, domain.argument(at, len(y))) for at in positions)
+            return np.hstack([free_clues(y), *(probe_clues(y, data, values, last) for values in fits)])
 
         return np.vstack([rows(draw(numbers[part])) for part in chunks(len(numbers), len(domain.code.scale))])
 
-    table, pivots = np.empty((0, _FREE + _PER_PROBE * len(knots))), list[tuple[int, int]]()
+    table, pivots = np.empty((0, FREE + PER_PROBE * len(knots))), list[tuple[int, int]]()
     while (working := np.isfinite(table).all(axis=1)).sum() < len(pivots) + _SPARE_CURVES:
-        if len(pivots) > _MAX_SHAPES or len(table) > 2 * (_MAX_SHAPES + _SPARE_CURVES):
+        if len(pivots) > MAX_SHAPES or len(table) > 2 * (MAX_SHAPES + _SPARE_CURVES):
             return None
         more = len(pivots) + _SPARE_CURVES + 4 - working.sum()
-        table = np.vstack([table, sample(len(table) + np.arange(more), knots)])
-        pivots, errors = _eliminate(np.where(np.isfinite(table).all(axis=1, keepdims=True), table, 0))
-    if not 0 < len(pivots) <= _MAX_SHAPES:
+        table = np.vstack([table, sample(len(table) + np.arange(more), knots, MOMENTS)])
+        pivots, errors = eliminate(np.where(np.isfinite(table).all(axis=1, keepdims=True), table, 0))
+    if not 0 < len(pivots) <= MAX_SHAPES:
         return None
     numbers, columns = map(np.array, zip(*pivots, strict=True))
-    probes = np.unique((columns[columns >= _FREE] - _FREE) // _PER_PROBE)
-    if len(probes) > _MOST_PROBES * len(knots):
+    columns.sort()
+    owners, kinds = np.divmod(columns[columns >= FREE] - FREE, PER_PROBE)
+    if len(probes := np.unique(owners)) > _MOST_PROBES * len(knots):
         return None
 
     places = np.arange(_DEGREE * (len(knots) - 1) + 1) / _DEGREE
     curves, between = np.empty((len(numbers), len(places))), places % 1 > 0
-    curves[:, ~between], curves[:, between] = (
-        _sure(table[numbers]),
-        _sure(sample(numbers, _positions(knots, places[between]))),
-    )
+    curves[:, ~between] = sure_of(table[numbers])
+    curves[:, between] = sure_of(sample(numbers, _positions(knots, places[between]), SURE))
     if not np.isfinite(curves).all():
         return None
     shapes = np.zeros((table.shape[1], len(places)))
     shapes[columns] = np.linalg.solve(table[np.ix_(numbers, columns)], curves)
-    shapes = np.vstack([shapes[:_FREE], *(shapes[_FREE + _PER_PROBE * probe :][:_PER_PROBE] for probe in probes)])
+    shapes = shapes[np.union1d(np.arange(FREE), columns)]
     to_coefficients = np.linalg.inv(np.vander(np.linspace(0, 1, _DEGREE + 1)))
     windows = sliding_window_view(shapes, _DEGREE + 1, axis=1)[:, ::_DEGREE]
     pieces = np.einsum("sij,cj->isc", windows, to_coefficients, order="C")
@@ -114,45 +126,8 @@ def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array])
     # The spare knot is the one that is predicted worst. If all are exact, it is the furthest from the probes.
     distances = np.abs(np.arange(len(knots)) - np.append(probes, len(knots))[:, None]).min(axis=0)
     spare = np.argmax(errors.max(axis=0) + 1e-3 * distances)
-    return Sketch(domain, knots, np.append(probes, spare), shapes, pieces)
-
-
-def _clues(y: Array, positions: Array, fit: Callable[[float], Values]) -> Array:
-    """A row for each whitened data set: the free clues, and then those of each position."""
-    columns = [np.ones(len(y)), np.vecdot(y, y)]
-    for values in map(fit, positions):
-        columns += [values.sure, values.df, np.vecdot(y, values.estimate)]
-    return np.column_stack(columns)
-
-
-def _sure(clues: Array) -> Array:
-    return clues[:, _FREE::_PER_PROBE]
-
-
-@inline
-def _allowed_error(height: Any) -> Any:
-    return _ABSOLUTE_ERROR + _RELATIVE_ERROR * height
-
-
-def _eliminate(table: Array) -> tuple[list[tuple[int, int]], Array]:
-    """Probe the knot that is predicted worst, until all errors are allowed. It clears ``table`` in place.
-
-    Returns the row and column of each pivot, and the errors that are left in SURE, as shares of those allowed.
-    """
-    highest = sliding_window_view(np.pad(_sure(table), ((0, 0), (1, 1)), "edge"), 3, axis=1).max(axis=2)
-    allowed = _allowed_error(highest - _sure(table).min(axis=1, keepdims=True))
-    negligible, pivots, columns = _NOVELTY * np.abs(table).max(axis=0), list[tuple[int, int]](), range(_FREE)
-    while True:
-        for column in columns:
-            row = int(np.abs(table[:, column]).argmax())
-            if abs(table[row, column]) > negligible[column]:
-                table -= np.outer(table[:, column], table[row] / table[row, column])
-                pivots.append((row, column))
-        errors = np.abs(_sure(table)) / allowed
-        if len(pivots) > _MAX_SHAPES or not errors.max() > 1:
-            return pivots, errors
-        worst = _FREE + _PER_PROBE * int(errors.max(axis=0).argmax())
-        negligible[worst], columns = 0, range(worst, worst + _PER_PROBE)
+    chosen = [*(kinds[owners == probe] for probe in probes), np.array([SURE])]
+    return Sketch(domain, knots, np.append(probes, spare), chosen, shapes, pieces)
 
 
 def _positions(knots: Array, places: Array) -> Array:
@@ -190,7 +165,7 @@ def _predict(clues: Array, spare: int, shapes: Array, pieces: Array, minima: Arr
                         for shape in range(len(shapes)):
                             sides[side, power] += clues[row, shape] * pieces[interval, shape, power]
                 place, value, bend = _descend(sides, knot, len(pieces), point / _DEGREE)
-                error = _LENIENCE * _allowed_error(_highest(curve, _DEGREE * knot) - value)
+                error = _LENIENCE * allowed_error(_highest(curve, _DEGREE * knot) - value)
                 for field, entry in enumerate((float(row), place, value, error, bend)):
                     local[found, field] = entry
                 found, least, ceiling = found + 1, min(least, here), min(ceiling, value + _MARGIN * error)
@@ -201,7 +176,7 @@ def _predict(clues: Array, spare: int, shapes: Array, pieces: Array, minima: Arr
                     local[kept, field] = local[index, field]
                 kept += 1
         miss = abs(clues[row, len(shapes)] - curve[spare])
-        as_predicted = miss <= _LENIENCE * _allowed_error(_highest(curve, spare) - least)
+        as_predicted = miss <= _LENIENCE * allowed_error(_highest(curve, spare) - least)
         doubtful[row] = not (as_predicted and 0 < kept <= _MOST_MINIMA)
         for index in range(1 if doubtful[row] else kept):
             for field in range(5):

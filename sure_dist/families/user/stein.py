@@ -20,14 +20,14 @@ def stein_term(domain: Range, y: Array, stencil: Stencil) -> Array:
     """
     out, weights = np.zeros(len(y)), domain.code.weights
     for part in chunks(*y.shape):
-        x, positions, (before, here, after), df, _ = (field[:, part] for field in stencil)
+        x, positions, (before, here, after), df, _ = stencil.part(part)
         if not (inside := np.isfinite(positions[1])).any():
             continue
         back, forth, strides = _changes(y[part], before, here, after, weights)
         back, forth = back + 2 * (df[0] - df[1]), forth + 2 * (df[2] - df[1])
 
         shifted = _shifted(y[part], strides, before, after)
-        low, high = domain.at(shifted, positions[0]).copy(), domain.at(shifted, positions[2])
+        low, high = domain.at(shifted, positions[0]), domain.at(shifted, positions[2])
         rise = _changes(shifted, low.estimate, low.estimate, high.estimate, weights)[1] + 2 * (high.df - low.df)
         with np.errstate(all="ignore"):
             curvature = 2 * (x[2] - x[0]) * (back / (x[1] - x[0]) + forth / (x[2] - x[1]))

@@ -4,6 +4,7 @@ It works in a coordinate x that grows by 1 from knot to knot. That is linear in 
 finite knot, where it is linear in s or 1/s and 0 at the end. A minimum close to an end is then still a parabola.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,20 +21,32 @@ _ROUNDING = 4e-15
 
 
 class Stencil(NamedTuple):
-    """The family on one side of each row's minimum, at it, and on the other side: every field is 3 × rows.
+    """The family on one side of each row's minimum, at it, and on the other side: every field has those 3 parts.
 
     The estimates are in the user's units.
     """
 
     x: Array
     positions: Array
-    estimates: Array
+    estimates: list[Array]
     df: Array
     sure: Array
 
     def put(self, rows: Integers | slice, other: "Stencil", others: Integers | slice = slice(None)) -> None:
-        for mine, theirs in zip(self, other, strict=True):
-            mine[:, rows] = theirs[:, others]
+        for mine, theirs in zip(chain(*self), chain(*other), strict=True):
+            mine[rows] = theirs[others]
+
+    def part(self, rows: slice) -> "Stencil":
+        x, positions, estimates, df, sure = self
+        return Stencil(x[:, rows], positions[:, rows], [side[rows] for side in estimates], df[:, rows], sure[:, rows])
+
+    @staticmethod
+    def joined(parts: list["Stencil"]) -> "Stencil":
+        if len(parts) == 1:
+            return parts[0]
+        x, positions, estimates, df, sure = zip(*parts, strict=True)
+        sides = [np.vstack(side) for side in zip(*estimates, strict=True)]
+        return Stencil(np.hstack(x), np.hstack(positions), sides, np.hstack(df), np.hstack(sure))
 
 
 @np.errstate(all="ignore")
@@ -47,7 +60,7 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
     outer, inwards = np.isinf(gaps), np.where(above == 1, 1.0, -1.0)
     first, floor = np.where(outer, np.exp(inwards * (starts - origins)), 0), np.where(outer, 0, -np.inf)
     span = np.where(outer, first.clip(_SPAN / 8, _SPAN), _SPAN)  # It stays centred until very close to an end.
-    (x, positions, df, sure), estimates = np.empty((4, 3, count)), np.empty((3, *y.shape))
+    (x, positions, df, sure), estimates = np.empty((4, 3, count)), [y] * 3  # Each is replaced by its first fit.
     found = Stencil(x, positions, estimates, df, sure)
 
     def fit(point: int, wanted: Flags, at: Array) -> None:
@@ -55,7 +68,11 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
         x[point, rows] = at[rows]
         positions[point, rows] = (origins + np.where(outer, inwards * np.log(at), gaps * at))[rows]
         values = domain.at(y[rows], positions[point, rows])
-        estimates[point, rows], df[point, rows], sure[point, rows] = values.estimate, values.df, values.sure
+        df[point, rows], sure[point, rows] = values.df, values.sure
+        if isinstance(rows, slice):
+            estimates[point] = values.estimate
+        else:
+            estimates[point][rows] = values.estimate
 
     # Each pair of sides gives a slope, and two slopes correct the second derivative.
     moving = everyone = np.ones(count, dtype=bool)
@@ -84,7 +101,7 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
     if (again := centred & ~settled & (bend > 0) & (x[0] < vertex) & (vertex < x[2])).any():
         fit(1, again, vertex)
     at_end = (x[0] == floor) & (sure[0] <= sure[1:].min(axis=0) + rounding)  # Rounding must not pull it off the end.
-    for field in found:
-        field[1, at_end] = field[0, at_end]
+    for field in found if at_end.any() else ():
+        field[1][at_end] = field[0][at_end]
     level = np.ptp(sure, axis=0) <= rounding  # A tie, or a flat end that may hide a dip: both need the full search.
     return found, level | ~(at_end | again | (centred & settled))

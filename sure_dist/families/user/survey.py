@@ -78,7 +78,7 @@ class _Walk:
         values = self.domain.code.tolerant(self.y, self.domain.argument(position, len(self.y)))
         if np.isnan(values.df).all():
             self.domain.at(self.y, position)  # It fails for all data, so let it say why.
-        return values.copy()
+        return values
 
     def point(self, position: float) -> _Point:
         values, distances = self.values(position), self.domain.code.distances
@@ -137,19 +137,35 @@ def _find_jump(
 ) -> float | None:
     """A position where the ``measure`` of one of ``count`` rows changes by ``least`` within ``width``, if one is seen.
 
-    Each interval is halved towards its greater change. Only a jump survives that.
+    Each interval is halved towards its greater change. Only a jump survives that. An interval is dropped sooner if its
+    middle lies on the parabola through its ends and the end that it last gave up: a jump puts it a quarter off or more.
     """
-    rows = np.repeat(np.arange(count), len(knots) - 1)
-    low, high = np.tile(knots[:-1], count), np.tile(knots[1:], count)
-    at_low, at_high = measure(rows, low), measure(rows, high)
+    rows = np.repeat(np.arange(count), len(knots))
+    at_knots = measure(rows, positions := np.tile(knots, count))
+    ends, starts = np.column_stack([positions, at_knots]), np.flatnonzero(positions < math.inf)
+    rows, low, high = rows[starts], ends[starts], ends[starts + 1]  # An end is a position and the measure there.
+    beyond, bent = np.full(low.shape, np.nan), np.ones(len(rows), dtype=bool)
     for _ in range(_HALVINGS):
-        left = np.abs(at_high - at_low).sum(axis=1) > least
-        rows, low, high, at_low, at_high = (column[left] for column in (rows, low, high, at_low, at_high))
-        if (high - low < width).any() or not len(rows):
+        left = bent & (_change(low, high) > least)
+        rows, low, high, beyond = rows[left], low[left], high[left], beyond[left]
+        if (high[:, 0] - low[:, 0] < width).any() or not len(rows):
             break
-        middle = midpoints(low, high)
-        at_middle = measure(rows, middle)
-        lower = np.abs(at_middle - at_low).sum(axis=1) > np.abs(at_high - at_middle).sum(axis=1)
-        high[lower], at_high[lower] = middle[lower], at_middle[lower]
-        low[~lower], at_low[~lower] = middle[~lower], at_middle[~lower]
-    return max(high[high - low < width], default=None)
+        positions = midpoints(low[:, 0], high[:, 0])
+        middle = np.column_stack([positions, measure(rows, positions)])
+        bent = ~(_change(middle, _on_parabola(positions, low, high, beyond)) < least / 4)
+        lower = (_change(low, middle) > _change(middle, high))[:, None]
+        low, high, beyond = np.where(lower, (low, middle, high), (middle, high, low))
+    return max(high[high[:, 0] - low[:, 0] < width, 0], default=None)
+
+
+def _change(ends: Array, others: Array) -> Array:
+    return np.abs(ends[:, 1:] - others[:, 1:]).sum(axis=1)
+
+
+@np.errstate(all="ignore")
+def _on_parabola(positions: Array, a: Array, b: Array, c: Array) -> Array:
+    """The points at ``positions`` of the parabolas through three ends. NaN if one of those is missing or infinite."""
+    at, slope = positions[:, None], (b - a) / (b - a)[:, :1]
+    bend = ((c - b) / (c - b)[:, :1] - slope) / (c - a)[:, :1]
+    known = np.isfinite(a + b + c)[:, :1]
+    return np.where(known, a + (at - a[:, :1]) * (slope + (at - b[:, :1]) * bend), np.nan)
