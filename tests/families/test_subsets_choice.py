@@ -155,6 +155,31 @@ def test_many_small_models_among_many_columns(kind):
     check_against_brute_force(family, x, data(x, 100), models, 2)
 
 
+def rivals(p, sizes):
+    rng = np.random.default_rng(0)
+    return [tuple(np.sort(rng.choice(p, size, replace=False))) for size in sizes]
+
+
+def test_many_nearly_full_models_among_many_columns():
+    x, models = design("mild", 60), rivals(60, (55, 57, 58) * 50)
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    assert family.search.plan.factors.size < 15 * sum(60 - len(model) for model in models), "the sums should be short"
+    check_against_brute_force(family, x, data(x, 100), models, 2)
+
+
+@pytest.mark.parametrize("kind", ["identity", "mild", "duplicates"])
+@pytest.mark.parametrize("used", [230, 250])
+def test_long_models_of_every_size_are_chosen_and_fitted_whatever_the_batch(kind, used):
+    x, rng = design(kind, 250), np.random.default_rng(1)
+    models = [(), *rivals(used, (1, 30, 60, 100, 130, 140, 200, 200, 200, 215, 215, 220))]
+    y = np.array([8 * unit(x)[:, list(model)] @ rng.choice([-1, 1], len(model)) for model in models * 3])
+    y += rng.standard_normal(y.shape)
+    family = build(Subsets, x, models=[[column + 1 for column in model] for model in models])
+    fit, _, first = check_against_brute_force(family, x, y, models, 2)
+    assert len(set(first)) == len(models)
+    np.testing.assert_array_equal(family.tune(rotate(family, y)[5:9]).estimate, fit.estimate[5:9])
+
+
 def test_a_chain_of_models_needs_no_long_sums_in_any_order():
     x, order = design("mild", 90), np.random.default_rng(0).permutation(90)
     models = [tuple(np.sort(order[:size])) for size in (30, 90, 5, 60, 61)]

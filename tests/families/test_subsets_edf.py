@@ -135,6 +135,7 @@ def problem(p, correlated=False):
 
 BLOCKS = [list(range(1, 41)), list(range(20, 91)), [1, 2, 95], list(range(1, 91)), list(range(1, 36))]
 NEARLY_FULL = [[1, 2], *([column for column in range(1, 13) if column != out] for out in (0, 1, 3, 5, 12))]
+RIVALS = [1 + np.random.default_rng(seed).choice(230, 110, replace=False) for seed in range(8)]
 MILD = gaussian_design(20, 12, 0.5, 0)
 SHORTCUTS = {
     "hard_long": lambda: HardThreshold(problem(1027), penalty=3),
@@ -143,6 +144,8 @@ SHORTCUTS = {
     "nested_singular": lambda: NestedSubsets(problem(40, True)),
     "listed": lambda: Subsets(problem(9), MODELS),
     "listed_blocks": lambda: Subsets(problem(100), BLOCKS),
+    "listed_one_block": lambda: Subsets(problem(30), [[1], range(1, 21)]),
+    "listed_rivals": lambda: Subsets(problem(230), RIVALS),
     "listed_empty": lambda: Subsets(problem(3), [[]]),
     "listed_correlated": lambda: Subsets(problem(9, True), MODELS),
     "listed_correlated_blocks": lambda: Subsets(problem(100, True), BLOCKS),

@@ -1,5 +1,7 @@
 """Draws in tiles: their noise, and each family's scan against ``tune`` and ``fixed`` on the very same noise."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -19,6 +21,8 @@ X = np.random.default_rng(0).standard_normal((12, 6)).cumsum(axis=1)
 X[:, 3] = X[:, 0]
 DESIGN = Problem(12, design=Design.of(X))
 MODELS = [[1], [2, 3], [1, 2, 3], [], [4], [2, 5, 6]]
+HALVES = [[j for j in range(2, 260) if bit[j]] for bit in np.random.default_rng(0).random((9, 260)) < 0.5]
+NEAR = [sorted(set(base) ^ {j, j + 64, 259 - j}) for base in (HALVES[0], range(2, 260)) for j in range(60, 70)]
 FAMILIES = {
     "shrinkage, n = 1": ("shrinkage", Problem(1), {}),
     "james_stein": ("james_stein", DESIGN, {}),
@@ -32,6 +36,9 @@ FAMILIES = {
     "listed": ("subsets", Problem(9), {"models": MODELS}),
     "listed, long runs": ("subsets", Problem(44), {"models": [range(1, 19), [2, 19, 20], range(1, 41), range(21, 42)]}),
     "listed, correlated": ("subsets", DESIGN, {"models": MODELS[:5]}),
+    "listed, in stretches": ("subsets", Problem(262), {"models": HALVES + NEAR}),
+    "listed, every small model": ("subsets", Problem(9), {"models": list(combinations(range(2, 9), 3))}),
+    "listed, three correlated": ("subsets", DESIGN, {"models": [[5], [2, 6], [2], [2, 5, 6], [5, 6], []]}),
     "listed, empty": ("subsets", Problem(3), {"models": [[]]}),
     "best_subset": ("best_subset", DESIGN, {}),
     "best pair": ("best_subset", DESIGN, {"size": 2}),

@@ -10,7 +10,7 @@ from sure_dist.families.base import Drawn, Tiles
 from sure_dist.families.resampling import gaussian_noise
 from sure_dist.families.subsets.lists.plan import Plan
 from sure_dist.families.subsets.lists.scan import TreeScan
-from sure_dist.families.subsets.search import Search
+from sure_dist.families.subsets.search import Search, anchor_penalty
 from sure_dist.families.tiles import TiledDraws
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
@@ -18,6 +18,7 @@ from sure_dist.numerics.keys import Key
 from sure_dist.numerics.rows import row_dot
 
 _LOUD = 1e8  # Past this |y|², rounding in the fitted sums of squares could decide between models.
+_MOST_FLAGS = 2**22  # Up to this many, the members of every model are kept as flags.
 
 
 class ListSearch(Search):
@@ -60,13 +61,15 @@ class ListSearch(Search):
         return choice.astype(float) + 1
 
     def members(self, choice: Integers) -> Flags:
+        if self.count * self.columns <= _MOST_FLAGS:
+            return self._all_members.take(choice, axis=0)
         return _members(self.entries, self._bounds, choice, self.columns)
 
     def can_scan(self, centres: Array) -> Flags:
         return self.can_draw(centres)
 
     def scan(self, tiles: Tiles, penalty: float) -> None:
-        self._column_scanner.scan(tiles, self.places, penalty)
+        self._column_scanner.scan(tiles, penalty)
 
     def can_draw(self, centres: Array) -> Flags:
         used = centres if len(self.places) == centres.shape[1] else centres.take(self.places, axis=1)
@@ -75,22 +78,29 @@ class ListSearch(Search):
     def draw(
         self, centres: Array, penalty: float, variance: float, key: Key, replications: Integers, draws: int
     ) -> Drawn:
-        scan = partial(self._scanner.scan, places=np.arange(self.size), penalty=penalty)
+        scan = partial(self._scanner.scan, penalty=penalty)
         noise = gaussian_noise(key, replications, variance, self.size, self.gathered)
-        no_anchors, variances = np.zeros(len(centres)), np.full(len(centres), variance)
-        return TiledDraws(scan, self.reduce(centres), no_anchors, variances, noise, draws)
+        reduced, variances = self.reduce(centres), np.full(len(centres), variance)
+        anchors = np.zeros(len(centres), np.int64)
+        if self._scanner.needs_anchors:
+            anchors = self._scanner.choose(reduced, anchor_penalty(penalty, variances))
+        return TiledDraws(scan, reduced, anchors, variances, noise, draws)
+
+    @cached_property
+    def _all_members(self) -> Flags:
+        return _members(self.entries, self._bounds, np.arange(self.count), self.columns)
 
     @cached_property
     def _scanner(self) -> TreeScan:
-        return self._scanner_of(self.plan, self.size)
+        return self._scanner_of(self.plan, np.arange(self.size))
 
     @cached_property
     def _column_scanner(self) -> TreeScan:
         """For the coordinates at ``places`` as they are. Only Gaussian noise can be gathered."""
         return self._scanner
 
-    def _scanner_of(self, plan: Plan, size: int) -> TreeScan:
-        return TreeScan(plan, size, self.tuning(np.arange(self.count), self.ranks), self.ranks)
+    def _scanner_of(self, plan: Plan, places: Integers) -> TreeScan:
+        return TreeScan(plan, places, self.tuning(np.arange(self.count), self.ranks), self.ranks)
 
     def _choose_by_residuals(self, reduced: Array, penalties: Array) -> Integers:
         least, choice = np.full(len(reduced), np.inf), np.zeros(len(reduced), np.int64)

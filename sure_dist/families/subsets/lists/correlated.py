@@ -1,20 +1,24 @@
 """The search through a list of models on correlated columns."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from sure_dist.families.subsets.lists.base import ListSearch
-from sure_dist.families.subsets.lists.plan import correlated_plan
+from sure_dist.families.subsets.lists.plan import correlated_plan, touched
 from sure_dist.families.subsets.lists.tree import grow, node_directions, project_on_paths
 from sure_dist.families.subsets.spans import dual_columns, ordered_rotation
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
-from sure_dist.numerics.lanes import PART, WIDTH, fma, load_part, store
+from sure_dist.numerics.lanes import PAIR, WIDTH, fma, load_pair, store
+from sure_dist.numerics.rows import row_product
 from sure_dist.numerics.sampling import GAUSSIAN
 
 _HAT_VALUES = 2**17  # Up to this many, the hat matrices of a short list are kept.
+_WIDEST_HAT = 64  # A wider one would not stay in the first-level cache.
+_FEW_MODELS = 64  # Up to this many, enough rows choose each for matrix products to pay.
 _SPAN_DECIMALS = 10  # Projections that agree this far come from one span.
 
 
@@ -41,7 +45,8 @@ class CorrelatedList(ListSearch):
         if duals is None and ((firsts := self._first_equals()) != np.arange(self.count)).any():
             self.tree = grow([renumbered[first] for first in firsts], len(used), may_drop=False)
             self._directions = node_directions(self.tree, unit, duals)[0]
-        self.plan = correlated_plan(self.tree, self.penalties, unit, self._directions)
+        self.plan = correlated_plan(self.tree, self.penalties, unit, duals, self._directions)
+        self._projectors: dict[int, Callable[[Array], Array]] = {}
 
     def reduce(self, y: Array) -> Array:
         return np.ascontiguousarray(y[:, : self.size])
@@ -51,8 +56,10 @@ class CorrelatedList(ListSearch):
 
     def project(self, y: Array, choice: Integers) -> tuple[Array, Array]:
         y = np.ascontiguousarray(y)
-        fitted = self._project(y, choice) if self._hats is None else _apply_hats(self._hats, choice, y)
-        return fitted, self.ranks[choice]
+        if self._hats is not None:
+            return _apply_hats(self._hats, choice, y), self.ranks[choice]
+        project = self._project_by_model if self.count <= _FEW_MODELS else self._project
+        return project(y, choice), self.ranks[choice]
 
     def _used_columns(self) -> Integers:
         """Those of the largest model come first. Ties go by the next largest, and so on."""
@@ -75,28 +82,58 @@ class CorrelatedList(ListSearch):
     def _project(self, y: Array, choice: Integers) -> Array:
         return project_on_paths(self.tree.parents, self.tree.adding, self._directions, y, self.tree.leaves[choice])
 
+    def _project_by_model(self, y: Array, choice: Integers) -> Array:
+        """The same by matrix products, each on all the rows that chose one model."""
+        out = np.zeros(y.shape)
+        for position in np.flatnonzero(np.bincount(choice)).tolist():
+            if position not in self._projectors:
+                path = self.tree.path(position)
+                self._projectors[position] = _projector(self._directions[path], bool(self.tree.full[path].any()))
+            rows = np.flatnonzero(choice == position)
+            given = y[rows, :, : self.size]
+            fitted = self._projectors[position](given.reshape(len(rows) * y.shape[1], self.size))
+            out[rows, :, : self.size] = fitted.reshape(given.shape)
+        return out
+
     @cached_property
     def _hats(self) -> Array | None:
         """The projection matrix of each model, where they are small and few."""
-        if self.size > WIDTH or self.count * self.size * WIDTH > _HAT_VALUES:
+        width = self.size + -self.size % WIDTH
+        if self.size > _WIDEST_HAT or self.count * self.size * width > _HAT_VALUES:
             return None
-        return self._project(np.tile(np.eye(self.size, WIDTH), (self.count, 1, 1)), np.arange(self.count))
+        return self._project(np.tile(np.eye(self.size, width), (self.count, 1, 1)), np.arange(self.count))
+
+
+def _projector(directions: Array, dropped: bool) -> Callable[[Array], Array]:
+    """Projects rows on the ``directions``, or on all that is at right angles to them if they are ``dropped``."""
+    directions, size = directions[directions.any(axis=1)], directions.shape[1]
+    if (coordinates := touched(directions).any(axis=0)).sum() == len(directions):
+        return partial(np.multiply, 1.0 * (coordinates != dropped))
+    columns = np.ascontiguousarray(directions.T)
+    if dropped or 2 * len(directions) <= size:
+        return partial(_there_and_back, columns, directions, dropped)
+    return partial(row_product, matrix=row_product(columns, directions))
+
+
+def _there_and_back(columns: Array, directions: Array, dropped: bool, y: Array) -> Array:
+    along = row_product(row_product(y, columns), directions)
+    return np.subtract(y, along, out=along) if dropped else along
 
 
 @kernel
 def _apply_hats(hats: Array, choice: Integers, y: Array) -> Array:
     """The leading coordinates of ``y`` (choices × draws × d) times the chosen matrices, and 0 for the others.
 
-    The rows of ``hats`` are padded with zeros to ``WIDTH``. What they spill into the next row is written over.
+    The rows of ``hats`` are padded with zeros to whole vectors. What they spill into the next row is written over.
     """
-    (count, draws, dimension), size = y.shape, hats.shape[1]
+    (count, draws, dimension), (_, size, width) = y.shape, hats.shape
     out = np.zeros(y.size + WIDTH)
     for index in range(count):
         for draw in range(draws):
-            for part in range(0, size, PART):
-                at = choice[index] * size * WIDTH + part
-                sums = y[index, draw, 0] * load_part(hats, at)
+            for part in range(0, size, PAIR):
+                at = choice[index] * size * width + part
+                sums = y[index, draw, 0] * load_pair(hats, at)
                 for k in range(1, size):
-                    sums = fma(y[index, draw, np.uint64(k)], load_part(hats, at + k * WIDTH), sums)
+                    sums = fma(y[index, draw, np.uint64(k)], load_pair(hats, at + k * width), sums)
                 store(out, (index * draws + draw) * dimension + part, sums)
     return out[: y.size].reshape(y.shape)

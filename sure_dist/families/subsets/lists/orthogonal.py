@@ -12,10 +12,9 @@ from sure_dist.families.subsets.lists.tree import grow
 from sure_dist.families.subsets.marks import edf_terms, mask
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.jit import kernel
-from sure_dist.numerics.lanes import WIDTH, load_first, sqrt, store_first
+from sure_dist.numerics.lanes import fma, sqrt
 
 _LONG_RUN = 16  # One χ² costs about as much as this many normals.
-_ROWS_TOGETHER = 16  # Enough that a sum need not wait for the last, and few enough for the cache.
 
 
 class OrthogonalList(ListSearch):
@@ -35,7 +34,9 @@ class OrthogonalList(ListSearch):
         widths = np.where(long[run], 0, 1)  # The slots that each column brings. A long run's come with its leader.
         widths[leaders[long]] = 2
         starts = np.cumsum(widths) - widths
-        self._slots, self.size = np.where(long[run], starts[leaders[run]], starts), int(widths.sum())
+        self.size, self._sources = int(widths.sum()), self.places.repeat(widths)
+        in_runs = self.places[np.argsort(run, kind="stable")][long.repeat(lengths)]
+        self._runs = starts[leaders[long]], np.append(0, lengths[long].cumsum()), in_runs
         self.gathered = dict(zip(starts[leaders[long]] + 1, lengths[long] - 1.0, strict=True))
 
         self._model_slots = [np.union1d(starts[at[widths[at] > 0]], starts[at[widths[at] > 1]] + 1) for at in members]
@@ -43,7 +44,7 @@ class OrthogonalList(ListSearch):
         self.plan = self._plan(self._model_slots, self.size)
 
     def reduce(self, y: Array) -> Array:
-        return _lengths(y, self.places, self._slots, self.size)
+        return y if self.size == y.shape[1] else _reduce(y, self._sources, *self._runs)
 
     def residuals(self, reduced: Array, position: int) -> Array:
         residuals = reduced.copy()
@@ -62,8 +63,8 @@ class OrthogonalList(ListSearch):
 
     @cached_property
     def _column_scanner(self) -> TreeScan:
-        size = len(self.places)
-        return self._scanner_of(self._plan(self._model_places, size), size) if self.gathered else self._scanner
+        plan = self._plan(self._model_places, len(self.places)) if self.gathered else self.plan
+        return self._scanner_of(plan, self.places)
 
     def _plan(self, models: list[Integers], size: int) -> Plan:
         return orthogonal_plan(grow([model.tolist() for model in models], size, may_drop=True), self.penalties)
@@ -79,14 +80,16 @@ def _labels_of_runs(models: list[Integers], columns: int) -> Integers:
 
 
 @kernel
-def _lengths(y: Array, columns: Integers, slots: Integers, size: int) -> Array:
-    """For each row, the length of the ``columns`` that go to each slot."""
-    out = np.zeros((len(y), size))
-    for top in range(0, len(y), _ROWS_TOGETHER):
-        for i in range(len(columns)):
-            column, slot = np.uint64(columns[i]), np.uint64(slots[i])
-            for row in range(np.uint64(top), np.uint64(min(top + _ROWS_TOGETHER, len(y)))):
-                out[row, slot] += y[row, column] ** 2
-    for at in range(0, out.size, WIDTH):
-        store_first(out, at, out.size - at, sqrt(load_first(out, at, out.size - at)))
+def _reduce(y: Array, sources: Integers, slots: Integers, bounds: Integers, columns: Integers) -> Array:
+    """The ``sources`` in each row, but for the ``slots`` of long runs, whose ``columns`` lie between two ``bounds``."""
+    out = np.empty((len(y), len(sources)))
+    for row in range(len(y)):
+        for slot in range(len(sources)):
+            out[row, slot] = y[row, np.uint64(sources[slot])]
+        for run in range(len(slots)):
+            a = b = c = d = 0.0  # Four sums in turn, so that none waits for its last term.
+            for k in range(np.uint64(bounds[run]), np.uint64(bounds[run + 1])):
+                value = y[row, np.uint64(columns[k])]
+                a, b, c, d = b, c, d, fma(value, value, a)
+            out[row, slots[run]], out[row, slots[run] + 1] = sqrt(a + b + c + d), 0.0
     return out

@@ -4,7 +4,7 @@ It works on lines of ``WIDTH`` values, one for each data set, and names a line b
 first lines hold the data, and the next a zero. The coordinate at a node comes from the cheapest of three sums:
 
 - two terms, its parent's coordinate and its uncle's, which is all that a dense list such as every subset needs;
-- a term for each column on its path, from the products ⟨column, y⟩, which suits small models among many columns;
+- a term for each column on its path, from the products of y with the columns or their duals, which suits short paths;
 - a term for each coordinate of y that its direction touches.
 """
 
@@ -26,9 +26,9 @@ STEP = np.dtype(
 )
 """A step goes from its ``parent`` step down to the next node where a model ends or the tree forks.
 
-It adds ``sign`` times the squares of the ``Plan.runs`` from ``start`` to ``stop``. Sums of squares wait at the
-``level`` of the node's depth. The model at ``position`` in the list pays so many ``penalties`` and a ``handicap``,
-which is infinite if no model ends here.
+It adds ``sign`` times the squares of the ``Plan.runs`` from ``start`` to ``stop``. The last of them is its ``line``,
+and the root's is the zero. Sums of squares wait at the ``level`` of the node's depth. The model at ``position`` in the
+list pays so many ``penalties`` and a ``handicap``, which is infinite if no model ends here.
 
 An *heir* goes down one node, whose coordinate it works out from ``uncle_line`` and its parent's, and leaves in
 ``line``. The heirs come after all the other steps. Each step tries its own, from ``first_heir`` up to ``end_heir``,
@@ -52,16 +52,19 @@ class Plan(NamedTuple):
     steps: np.ndarray
     runs: Integers
 
+    def owners(self) -> Integers:
+        """The step that each of the ``runs`` belongs to, if none is an heir."""
+        return np.arange(len(self.steps)).repeat(self.steps["stop"] - self.steps["start"])
+
 
 def orthogonal_plan(tree: Tree, penalties: Array) -> Plan:
     """Each column is a coordinate of the data. ``penalties`` says how many each model pays."""
-    columns = np.where(tree.adding, tree.moves, 2 * tree.width - 1 - tree.moves)
-    steps, runs, _ = _steps(tree, penalties, columns * WIDTH, np.zeros(len(columns), dtype=bool))
+    steps, runs, _ = _steps(tree, penalties, tree.width, tree.columns * WIDTH, np.zeros(len(tree.moves), dtype=bool))
     return Plan(*_Blocks(tree.width).arrays(), _heirs_last(steps), runs)
 
 
-def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array) -> Plan:
-    """The same for ``unit`` columns, which give each node one of the ``directions``."""
+def correlated_plan(tree: Tree, penalties: Array, unit: Array, duals: Array | None, directions: Array) -> Plan:
+    """The same for ``unit`` columns and their ``duals``, which give each node one of the ``directions``."""
     uncles = tree.uncles()
     # The uncle's direction lies in the plane of the node's own and the parent's. These are its two coordinates.
     (own, parental), nephews = np.zeros((2, len(uncles))), np.flatnonzero(uncles)
@@ -71,26 +74,26 @@ def correlated_plan(tree: Tree, penalties: Array, unit: Array, directions: Array
     summed = ~inherits & ~tree.full & (tree.depths > 0)
 
     blocks, lines = _Blocks(unit.shape[1]), np.zeros(len(uncles), np.int64)
-    savings = (_touched(directions).sum(axis=1) - tree.depths).clip(min=0) * (summed & tree.adding)
-    if savings.sum() > _touched(unit).sum():
-        products, weights = (
-            blocks.add(unit, np.arange(len(unit)), 0),
-            column_weights(tree.moves, tree.depths, directions, unit),
-        )
-        lines[savings > 0] = blocks.add(weights, np.flatnonzero(savings), products[0])
-        summed &= savings == 0
+    for vectors, side in [(unit, tree.adding)] + ([] if duals is None else [(duals, ~tree.adding)]):
+        savings = (touched(directions).sum(axis=1) - tree.depths).clip(min=0) * (summed & side)
+        if savings.sum() > touched(vectors).sum():
+            products = blocks.add(vectors, np.arange(len(vectors)), 0)
+            weights = column_weights(np.where(side, tree.columns, -1), tree.depths, directions, vectors)
+            lines[savings > 0] = blocks.add(weights, np.flatnonzero(savings), products[0])
+            summed &= savings == 0
     lines[summed] = blocks.add(directions, np.flatnonzero(summed), 0)
     lines[inherits] = blocks.end + np.arange(inherits.sum()) * WIDTH
 
-    steps, runs, ends = _steps(tree, penalties, lines, inherits)
+    steps, runs, ends = _steps(tree, penalties, unit.shape[1], lines, inherits)
     nodes, chosen = np.flatnonzero(inherits), inherits[ends]
-    steps["line"][chosen] = lines[nodes]
     steps["uncle_line"][chosen], steps["uncle_factor"][chosen] = lines[uncles[nodes]], 1 / own[nodes]
     steps["parent_factor"][chosen] = -parental[nodes] / own[nodes]
     return Plan(*blocks.arrays(), _heirs_last(steps), runs)
 
 
-def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tuple[np.ndarray, Integers, Integers]:
+def _steps(
+    tree: Tree, penalties: Array, size: int, lines: Integers, inherits: Flags
+) -> tuple[np.ndarray, Integers, Integers]:
     """The steps but for what they inherit, their runs, and the node at which each ends. The first is the root."""
     stops = inherits | tree.full | (np.bincount(tree.parents, minlength=len(lines)) > 1)
     stops[0] = stops[tree.leaves] = stops[tree.parents[inherits]] = True
@@ -104,6 +107,7 @@ def _steps(tree: Tree, penalties: Array, lines: Integers, inherits: Flags) -> tu
 
     steps = np.zeros(len(ends), STEP)
     steps["start"], steps["stop"] = bounds[:-1], bounds[1:]
+    steps["line"] = np.append(size * WIDTH, runs)[bounds[1:]]
     steps["sign"] = np.where(tree.adding | tree.full, 1, -1)[ends]
     steps["level"], steps["parent_level"] = tree.depths[ends] * WIDTH, tree.depths[origins] * WIDTH
     steps["parent"], steps["handicap"] = step_of[origins], np.inf
@@ -126,7 +130,7 @@ def _heirs_last(steps: np.ndarray) -> np.ndarray:
     return np.concatenate([front, heirs])
 
 
-def _touched(vectors: Array) -> Flags:
+def touched(vectors: Array) -> Flags:
     return (vectors > _ROUNDING) | (vectors < -_ROUNDING)
 
 
@@ -142,7 +146,7 @@ class _Blocks:
         lines = self.end + np.arange(len(rows)) * WIDTH
         for top in range(0, len(rows), BLOCK):
             block = matrix[np.resize(rows[top : top + BLOCK], BLOCK)]  # The last block repeats rows to fill up.
-            terms = np.flatnonzero(_touched(block).any(axis=0))
+            terms = np.flatnonzero(touched(block).any(axis=0))
             self._sources.append(first + terms * WIDTH)
             self._factors.append(block.T[terms])
             self.end += BLOCK * WIDTH

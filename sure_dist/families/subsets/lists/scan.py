@@ -1,7 +1,4 @@
-"""Try every model of a list on ``WIDTH`` data sets at once, as a ``Plan`` lays out.
-
-The edf term needs ⟨Py, y − centre⟩ only for the models that win, so a second pass follows just the paths to those.
-"""
+"""Try every model of a list on ``WIDTH`` data sets at once, as a ``Plan`` lays out."""
 
 from typing import Any
 
@@ -9,6 +6,16 @@ import numpy as np
 
 from sure_dist.families.base import Tiles
 from sure_dist.families.subsets.lists.plan import BLOCK, Plan
+from sure_dist.families.subsets.lists.stretches import in_pieces, measure, one_stretch
+from sure_dist.families.subsets.lists.winners import (
+    FEW_STEPS,
+    cross_by_bits,
+    cross_by_paths,
+    follow,
+    kept_bits,
+    report,
+    report_every_step,
+)
 from sure_dist.families.subsets.search import anchor_penalty
 from sure_dist.families.tiles import drawn
 from sure_dist.numerics.arrays import Array, Integers
@@ -28,29 +35,31 @@ from sure_dist.numerics.lanes import (
 )
 from sure_dist.numerics.workspace import aligned_lines, borrowing
 
-_FOLLOWED = 32  # Up to this many steps stay followed from draw to draw, which is cheaper than finding them again.
-
 
 class TreeScan:
-    """For data of ``size`` coordinates. ``tunings`` and ``ranks`` are what a draw reports for each model."""
+    """For the coordinates at ``places`` in a row. ``tunings`` and ``ranks`` are what a draw reports for each model."""
 
-    def __init__(self, plan: Plan, size: int, tunings: Array, ranks: Array) -> None:
-        steps, summed = plan.steps, size + 1 + BLOCK * (len(plan.bounds) - 1)
+    def __init__(self, plan: Plan, places: Integers, tunings: Array, ranks: Array) -> None:
+        size, bits = len(places), kept_bits(plan, len(places))
+        self._size, self.needs_anchors = int(places.max(initial=-1)) + 1, len(bits) > 0
+        plan, pieces = in_pieces(plan, size) if len(bits) else (plan, one_stretch(size))
+        steps, summed = plan.steps, pieces.stretch + len(pieces.bounds) + BLOCK * (len(plan.bounds) - 1)
         lines = max(summed, steps["line"].max() // WIDTH + 1), steps["level"].max() // WIDTH + 1
-        self._size = size
-        self._given: tuple[Any, ...] = (*plan, tunings[steps["position"]], ranks[steps["position"]], *map(int, lines))
+        scored, model_steps = np.flatnonzero(steps["handicap"] < np.inf), np.zeros(len(ranks), np.int64)
+        model_steps[steps["position"][scored]] = scored
+        reports = tunings[steps["position"]], ranks[steps["position"]]
+        self._given: tuple[Any, ...] = (places, *plan, *pieces, bits, model_steps, *reports, *map(int, lines))
 
     def choose(self, y: Array, penalties: Array) -> Integers:
-        """The position of the best model for the leading coordinates of each row of ``y``."""
+        """The position of the best model for each row of ``y``."""
         centres, penalties = _into_tiles(y, self._size), _into_tiles(penalties[:, None], 1)
         none = np.empty((len(centres), 0, self._size, WIDTH))
-        best = _scan(centres, penalties, penalties, none, none, np.arange(self._size), 0.0, *self._given)
-        return best.ravel()[: len(y)]
+        return _scan(centres, centres, penalties, none, none, penalties, 0.0, *self._given).ravel()[: len(y)]
 
-    def scan(self, tiles: Tiles, places: Integers, penalty: float) -> None:
-        """Scan the coordinates at ``places``. The anchors come out on the way, so those in ``tiles`` are not read."""
-        penalties = anchor_penalty(penalty, tiles.variances)
-        _scan(tiles.centres, penalties, tiles.variances, tiles.noise, tiles.found, places, penalty, *self._given)
+    def scan(self, tiles: Tiles, penalty: float) -> None:
+        """The anchors in ``tiles`` are read only if it ``needs_anchors``. Otherwise they come out on the way."""
+        penalties = tiles.variances if self.needs_anchors else anchor_penalty(penalty, tiles.variances)
+        _scan(*tiles, penalties, penalty, *self._given)
 
 
 @kernel
@@ -65,9 +74,9 @@ def _into_tiles(y: Array, size: int) -> Array:
 
 
 @borrowing
-def _sum_blocks(bounds: Integers, sources: Integers, factors: Array, lines: Array, zero_line: int) -> None:
+def _sum_blocks(bounds: Integers, sources: Integers, factors: Array, lines: Array, base: int, zero_line: int) -> None:
     for block in range(len(bounds) - 1):
-        for part in range(0, WIDTH, PAIR):
+        for part in range(base, base + WIDTH, PAIR):
             s0 = s1 = s2 = s3 = s4 = s5 = load_pair(lines, zero_line)
             for k in range(np.uint64(bounds[block]), np.uint64(bounds[block + 1])):
                 values = load_pair(lines, sources[k] + part)
@@ -85,14 +94,16 @@ def _sum_blocks(bounds: Integers, sources: Integers, factors: Array, lines: Arra
 
 @borrowing
 def _best_step(steps: np.ndarray, runs: Integers, lines: Array, penalty: Lanes, gains: Array, part: int) -> Lanes:
-    """The step of least criterion, for a pair of registers. ``gains`` holds |Py|² at each level."""
+    """The step of least criterion, for a pair of registers at the offset ``part``. ``gains`` has |Py|² by level."""
     zero = load_pair(gains, 0)
     least, best = zero + np.inf, reinterpret(zero)
     for number in range(np.uint64(steps[0].first_heir)):
-        step, own, squares = steps[number], zero, zero
-        for k in range(np.uint64(step.start), np.uint64(step.stop)):
-            own = load_pair(lines, runs[k] + part)
-            squares = fma(own, own, squares)
+        step = steps[number]
+        own = load_pair(lines, step.line + part)
+        squares = own * own
+        for k in range(np.uint64(step.start + 1), np.uint64(step.stop)):
+            other = load_pair(lines, runs[k - np.uint64(1)] + part)
+            squares = fma(other, other, squares)
         gain = fma(squares, step.sign, load_pair(gains, step.parent_level))
         store(gains, step.level, gain)
         if step.handicap < np.inf:
@@ -111,90 +122,75 @@ def _offer(least: Lanes, best: Lanes, step: Any, number: int, penalty: Lanes, ga
     return minimum(cost, least), select(cost < least, number, best)
 
 
-@borrowing
-def _follow(steps: np.ndarray, ends: np.ndarray, slots: Integers, followed: np.ndarray, count: int) -> int:
-    """Add the paths to the ``ends`` to the ``count`` steps that are ``followed``, parents first. Returns the new count.
-
-    The slot of a step is its place among those followed, or -1.
-    """
-    for end in ends:
-        depth, number = 0, end
-        while slots[number] < 0:
-            depth, number = depth + 1, np.uint64(steps[number].parent)
-        number = end
-        for slot in range(count + depth - 1, count - 1, -1):
-            followed[slot], slots[number], number = number, slot, np.uint64(steps[number].parent)
-        count += depth
-    return count
-
-
-@borrowing
-def _cross(
-    steps: np.ndarray, runs: Integers, slots: Integers, followed: np.ndarray, lines: Array, centres: Array, out: Array
-) -> None:
-    """⟨Py, y − centre⟩ at each followed step, in the line of its slot."""
-    for slot in range(1, len(followed)):
-        step, cross = steps[followed[slot]], splat(0.0)
-        for k in range(np.uint64(step.start), np.uint64(step.stop)):
-            coordinate = load(lines, runs[k])
-            cross = fma(coordinate, coordinate - load(centres, runs[k]), cross)
-        store(out, slot * WIDTH, fma(cross, step.sign, load(out, slots[np.uint64(step.parent)] * WIDTH)))
-
-
 @kernel
 def _scan(
     centres: Array,
-    centre_penalties: Array,
+    anchors: Array,
     variances: Array,
     noise: Array,
     found: Array,
-    places: Integers,
+    centre_penalties: Array,
     draw_penalty: float,
+    places: Integers,
     bounds: Integers,
     sources: Integers,
     factors: Array,
     steps: np.ndarray,
     runs: Integers,
+    stretch: int,
+    first_pieces: Integers,
+    piece_bounds: Integers,
+    members: Integers,
+    bits: np.ndarray,
+    model_steps: Integers,
     tunings: Array,
     ranks: Array,
     line_count: int,
     level_count: int,
 ) -> Integers:
-    """Return the position of each centre's best model, and fill in ``found`` for the draws with that as the anchor."""
-    draw_lines, centre_lines = aligned_lines(line_count), aligned_lines(line_count)
-    gains, crosses, zero_line = aligned_lines(level_count), aligned_lines(len(steps)), len(places) * WIDTH
-    for zeros, at in ((gains, 0), (crosses, 0), (draw_lines, zero_line), (centre_lines, zero_line)):
+    """Fill in ``found`` for the draws. If there are none, return the position of each centre's best model.
+
+    Paths need the lines of the centres too, which lie after those of the draw. Bits need only the ``anchors``.
+    """
+    (tiles, dimension, _), draws, by_bits = centres.shape, noise.shape[1], len(bits) > 0
+    centres_at, zero_line = 0 if by_bits else line_count * WIDTH, stretch * WIDTH
+    lines, gains = aligned_lines(line_count + centres_at // WIDTH), aligned_lines(level_count)
+    crosses, precisions, ends = aligned_lines(len(steps)), aligned_lines(1), aligned_lines(4).view(np.uint64)
+    for zeros, at in ((gains, 0), (crosses, 0), (lines, zero_line), (lines, centres_at + zero_line)):
         store(zeros, at, splat(0.0))
-    positions = np.empty((len(centres), WIDTH), np.int64)
-    anchors, best, precisions = np.empty(WIDTH, np.uint64), np.empty(WIDTH, np.uint64), np.empty(WIDTH)
+    positions = np.empty((tiles, WIDTH), np.int64)
     slots, followed = np.full(len(steps), -1), np.zeros(len(steps), np.uint64)
-    slots[0], count = 0, 1
-    for tile in range(len(centres)):
+    slots[0], count, anchored = 0, 1, by_bits and draws > 0
+    for tile in range(tiles):
         store(precisions, 0, 1.0 / load(variances, tile * WIDTH))
-        for draw in range(-1, noise.shape[1]):  # The centres go first.
-            are_centres = draw < 0
-            lines = centre_lines if are_centres else draw_lines
-            for j in range(len(places)):
-                centre = load(centres, (tile * centres.shape[1] + places[j]) * WIDTH)
-                store(lines, j * WIDTH, centre if are_centres else drawn(centres, noise, tile, draw, places[j])[0])
-            _sum_blocks(bounds, sources, factors, lines, zero_line)
+        for i in range(WIDTH if anchored else 0):
+            ends[WIDTH + i] = model_steps[np.uint64(anchors[tile, 0, i])]
+        for draw in range(0 if anchored else -1, draws):  # The centres go first.
+            are_centres, row = draw < 0, tile * draws + draw
+            base = centres_at if are_centres else 0
+            for s in range(len(first_pieces) - 1):
+                for j in range(min(stretch, len(places) - s * stretch)):
+                    place = places[np.uint64(s * stretch + j)]
+                    y = load(centres, (tile * dimension + place) * WIDTH)
+                    store(lines, base + j * WIDTH, y if are_centres else drawn(centres, noise, tile, draw, place)[0])
+                measure(piece_bounds, members, first_pieces[s], first_pieces[s + 1], lines, zero_line + WIDTH)
+            _sum_blocks(bounds, sources, factors, lines, base, zero_line)
             for part in range(0, WIDTH, PAIR):
                 penalty = select(are_centres, load_pair(centre_penalties, tile * WIDTH + part), draw_penalty)
-                store(best, part, _best_step(steps, runs, lines, penalty, gains, part))
+                store(ends, are_centres * WIDTH + part, _best_step(steps, runs, lines, penalty, gains, base + part))
             if are_centres:
-                for i in range(WIDTH):
-                    anchors[i], positions[tile, i] = best[i], steps[best[i]].position
+                for i in range(0 if draws else WIDTH):
+                    positions[tile, i] = steps[ends[WIDTH + i]].position
                 continue
-            if count > _FOLLOWED:
-                for slot in range(1, count):
-                    slots[followed[slot]] = -1
-                count = 1
-            if count < len(steps):
-                count = _follow(steps, best, slots, followed, _follow(steps, anchors, slots, followed, count))
-            _cross(steps, runs, slots, followed[:count], lines, centre_lines, crosses)
-            for i in range(np.uint64(WIDTH)):
-                chosen, anchor, here = best[i], anchors[i], np.uint64(draw)
-                found[tile, here, 0, i], found[tile, here, 2, i] = tunings[chosen], ranks[chosen]
-                cross = crosses[np.uint64(slots[chosen] * WIDTH) + i] - crosses[np.uint64(slots[anchor] * WIDTH) + i]
-                found[tile, here, 1, i] = fma(cross, precisions[i], ranks[anchor] - ranks[chosen])
+            at = row * 3 * WIDTH
+            if by_bits:
+                offsets = tile * dimension * WIDTH, row * dimension * WIDTH
+                cross_by_bits(bits, ends, places, centres, noise, offsets, crosses)
+            elif len(steps) <= FEW_STEPS:
+                report_every_step(steps, runs, tunings, ranks, ends, lines, centres_at, crosses, precisions, found, at)
+                continue
+            else:
+                count = follow(steps, ends, draw == 0, slots, followed, count)
+                cross_by_paths(steps, runs, ends, slots, followed, count, lines, centres_at, crosses)
+            report(tunings, ranks, ends, crosses, precisions, found, at)
     return positions

@@ -40,6 +40,18 @@ class Tree(NamedTuple):
     def full(self) -> Flags:
         return self.moves == 2 * self.width
 
+    @property
+    def columns(self) -> Integers:
+        """The column that each node adds or drops, or -1."""
+        return np.where(self.adding, self.moves, 2 * self.width - 1 - self.moves)
+
+    def path(self, position: int) -> list[int]:
+        """The nodes from a model up to the root, which is left out."""
+        nodes = [self.leaves[position]]
+        while nodes[-1]:
+            nodes.append(self.parents[nodes[-1]])
+        return nodes[:-1]
+
     def uncles(self) -> Integers:
         """For each node, the one that makes the same move from its grandparent, or 0. An uncle comes first."""
         scale = 2 * self.width + 1
@@ -110,14 +122,14 @@ def _orthogonalise(depths: Integers, directions: Array) -> Array:
 
 
 @kernel
-def column_weights(moves: Integers, depths: Integers, directions: Array, unit: Array) -> Array:
-    """For each node that adds a column, its direction as a weighted sum of the ``unit`` columns on its path."""
+def column_weights(columns: Integers, depths: Integers, directions: Array, unit: Array) -> Array:
+    """The direction of each node as a weighted sum of the ``unit`` ``columns`` on its path, or 0 for the column -1."""
     width, size = unit.shape
-    out, path, overlaps = np.zeros((len(moves), width)), np.empty(len(moves), np.int64), np.empty(len(moves))
-    for node in range(1, len(moves)):
-        above, column = depths[node] - 1, moves[node]
+    out, path, overlaps = np.zeros((len(depths), width)), np.empty(len(depths), np.int64), np.empty(len(depths))
+    for node in range(1, len(depths)):
+        above, column = depths[node] - 1, columns[node]
         path[above] = node
-        distance = dot(directions, node * size, unit, column * size, size) if column < width else 0.0
+        distance = dot(directions, node * size, unit, column * size, size) if column >= 0 else 0.0
         if distance > 0:
             for k in range(above):
                 overlaps[k] = -dot(directions, path[k] * size, unit, column * size, size) / distance
