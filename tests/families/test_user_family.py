@@ -5,13 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from sure_dist.families.base import Problem
 from sure_dist.families.user.family import UserFamily
+from sure_dist.families.user.jumps import find_jump
 from sure_dist.families.user.sketch import Sketch
-from sure_dist.families.user.survey import _find_jump, _levels, survey
+from sure_dist.families.user.survey import _levels, survey
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.plugins import load_plugin
+from sure_dist.inputs.promises import Breach
 from sure_dist.numerics.sampling import Noise
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from tests.simulate import assert_mean, make_cell, simulate
@@ -199,15 +202,18 @@ def test_a_smooth_family_is_called_only_a_few_times_for_each_data_set(monkeypatc
     assert len(y) < sum(rows) <= most * len(y)
 
 
-@pytest.mark.parametrize(("name", "estimates"), [("Tanh", 10), ("SmoothHard", 13)])
-def test_probes_of_a_nonlinear_family_are_few_and_spare_its_df(monkeypatch, name, estimates):
-    """Six calls of df are the least: the spare probe, three for the minimum and two for the Stein term."""
+@pytest.mark.parametrize(("name", "estimates", "dfs"), [("Tanh", 10, 7), ("SmoothHard", 13, 7.5)])
+def test_probes_of_a_nonlinear_family_are_few_and_spare_its_df(monkeypatch, name, estimates, dfs):
+    """Six calls of df are the least: the spare probe, three for the minimum and two for the Stein term.
+
+    A row whose minimum is not far below an end takes one or two more, and a doubtful one about a hundred.
+    """
     tuner, mean = typical(name, {"n": 1200})
     y = mean + np.random.default_rng(0).standard_normal((200, len(mean)))
     assert tuner.sketch
     rows = {method: rows_given(monkeypatch, tuner, method) for method in ("estimate", "df")}
     tuner.stein(y, tuner.tune(y))
-    assert sum(rows["df"]) <= 7 * len(y)
+    assert sum(rows["df"]) <= dfs * len(y)
     assert sum(rows["estimate"]) <= estimates * len(y)
 
 
@@ -244,7 +250,7 @@ def test_a_smooth_family_is_soon_seen_to_have_no_jump(monkeypatch):
     tuner, _ = typical("Tanh", {"n": 1000})
     y, domain, _, plan = tuner.pilot
     rows = rows_given(monkeypatch, tuner, "estimate")
-    assert _find_jump(partial(_levels, domain, y), 1, plan.knots, 1e-4, 1e-12) is None
+    assert find_jump(partial(_levels, domain, y), 1, plan.knots, 1e-4, 1e-12) is None
     assert sum(rows) < 8 * len(plan.knots)
 
 
@@ -254,7 +260,26 @@ def test_a_jump_barely_over_the_least_is_found_on_a_steep_slope(at):
         return (50 * positions.clip(-9, 9) + 1.1e-4 * (positions > at))[:, None]
 
     knots = np.array([-np.inf, *np.arange(-4, 4.1, 0.5), np.inf])
-    assert _find_jump(measure, 1, knots, 1e-4, 1e-12) == pytest.approx(at, abs=1e-11)
+    assert find_jump(measure, 1, knots, 1e-4, 1e-12) == pytest.approx(at, abs=1e-11)
+
+
+@pytest.mark.parametrize("height", [1e3, 1e6])
+@pytest.mark.parametrize("jump", [-0.01, 3e-4, 0.01])
+def test_a_small_jump_is_found_on_a_curved_slope(height, jump):
+    def measure(at, rows, positions):
+        return (height * expit(-positions) + jump * (positions > at))[:, None]
+
+    knots = np.array([-np.inf, -4, -3.5, -3.4, -3.38, *np.arange(-3, 4.1, 0.5), np.inf])
+    for at in np.linspace(-5.9, 6.3, 30):
+        assert find_jump(partial(measure, at), 1, knots, 1e-4, 1e-12) == pytest.approx(at, abs=1e-11)
+
+
+@pytest.mark.parametrize("n", [5, 20, 100, 1000])
+@pytest.mark.parametrize("signal", ["zero", "weak_sparsity", "constant"])
+def test_a_small_jump_in_df_breaks_the_promise_to_be_smooth(n, signal):
+    tuner, mean = typical("SmallJump", {"n": n, "signal": signal})
+    with pytest.raises(Breach, match=r"jumps as s changes, as at s = 1\.37"):
+        tuner.tune(mean[None])
 
 
 def test_a_call_copies_no_fresh_estimate_and_leaves_numpy_as_it_was(monkeypatch):
@@ -289,6 +314,50 @@ def test_a_rare_dip_next_to_an_end_is_found(predicted):
     on_grid = [((y - rule.estimate(y, s)) ** 2).sum(axis=1) + 2 * rule.df(y, s) for s in np.geomspace(1e-6, 100, 200)]
     fit = tuner.tune(y)
     assert (((y - fit.estimate) ** 2).sum(axis=1) + 2 * fit.df - np.min(on_grid, axis=0)).max() < 0.005
+
+
+def assert_no_deeper_dip(tuner, y):
+    on_grid = [tuner.domain.at(y, position).sure for position in np.linspace(-14, 14, 500)]
+    assert (sure(y, tuner.tune(y)) - np.min(on_grid, axis=0)).max() < 0.005
+
+
+def with_small_values(mean, rows):
+    """Data in which up to four values are of any size from 0.002 to 1.6."""
+    rng = np.random.default_rng(0)
+    y = mean + rng.standard_normal((rows, len(mean)))
+    y[:, :4] = np.where(rng.random((rows, 4)) < 0.6, np.exp(rng.uniform(-6, 0.5, (rows, 4))), y[:, :4])
+    return y
+
+
+@pytest.mark.parametrize("name", ["SmoothHard", "Sharper", "Mirrored", "Rational"])
+def test_dips_beyond_the_knots_are_found(name):
+    """Typical data have no value near 0, so the knots stop long before these dips."""
+    tuner, mean = typical(name, {"n": 40, "signal": "constant", "amplitude": 5})
+    assert_no_deeper_dip(tuner, with_small_values(mean, 1000))
+
+
+def test_dips_between_the_knots_are_found():
+    tuner, mean = typical("Sharper", {"n": 20, "signal": "zero"})
+    assert_no_deeper_dip(tuner, np.random.default_rng(0).standard_normal((4000, len(mean))))
+
+
+def test_a_dip_is_found_where_df_is_monotone_only_for_typical_data():
+    tuner, mean = typical("Spike", {"n": 20, "signal": "zero"})
+    assert tuner.pilot.plan.monotone
+    assert_no_deeper_dip(tuner, np.random.default_rng(0).standard_t(2, (1000, len(mean))))
+
+
+def test_the_stein_term_is_right_in_a_dip_far_beyond_the_knots():
+    tuner, mean = typical("SmoothHard", {"n": 8, "signal": "constant", "amplitude": 40})
+    y, step = np.tile(mean, (3, 1)), 1e-3
+    y[:, 0], y[:, 1] = [0.03, 0.1, 0.3], 2
+    fit = tuner.tune(y)
+    assert (fit.detail.positions < tuner.pilot.plan.knots[1] - 2).all()
+    divergence = sum(
+        (tuner.tune(y + step * unit).estimate - tuner.tune(y - step * unit).estimate) @ unit / (2 * step)
+        for unit in np.eye(8)
+    )
+    np.testing.assert_allclose(tuner.stein(y, fit), divergence - fit.df, rtol=0.02)
 
 
 @pytest.mark.parametrize("predicted", [True, False])

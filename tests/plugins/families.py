@@ -120,6 +120,57 @@ class SmoothHard:
         return (1 - np.exp(-y * y / s) * (1 - 2 * y * y / s)).sum(axis=-1)
 
 
+class Sharper(SmoothHard):
+    """The same with a steeper step, so that its dips are narrower than the gaps between knots."""
+
+    def estimate(self, y, s):
+        return y * (1 - np.exp(-np.square(np.square(np.square(y / s)))))
+
+    def df(self, y, s):
+        u = np.minimum(np.square(np.square(np.square(y / s))), 1e3)
+        return (1 - np.exp(-u) * (1 - 8 * u)).sum(axis=-1)
+
+
+class Mirrored(SmoothHard):
+    """The same with 1/s for s, so that those dips are towards infinity. It does not say that it is smooth."""
+
+    smooth = False
+
+    def estimate(self, y, s):
+        return super().estimate(y, 1 / s)
+
+    def df(self, y, s):
+        return super().df(y, 1 / s)
+
+
+class Rational(SmoothHard):
+    """A gentler rule of that kind, whose curves are nearly always predicted."""
+
+    def estimate(self, y, s):
+        return y * y * y / (y * y + s)
+
+    def df(self, y, s):
+        return (y * y * (y * y + 3 * s) / (y * y + s) ** 2).sum(axis=-1)
+
+
+class Spike(SmoothHard):
+    """A spike-and-slab posterior mean at prior odds s. Its df falls with s on noise, but rises for an outlier."""
+
+    def estimate(self, y, s):
+        return 0.9 * y / (1 + np.exp(np.log(s) - 0.45 * y * y))
+
+    def df(self, y, s):
+        p = 1 / (1 + np.exp(np.log(s) - 0.45 * y * y))
+        return (0.9 * p + 0.81 * y * y * p * (1 - p)).sum(axis=-1)
+
+
+class SmallJump(Shrinkage):
+    """Its df falls by 0.01 at one s, on a slope that is far steeper."""
+
+    def df(self, y, s):
+        return super().df(y, s) - 0.01 * (s > 1.37)
+
+
 class Pinsker:
     """Weights (1 - s·i)₊. SURE has a kink wherever one reaches 0, and often a minimum between two kinks."""
 

@@ -140,7 +140,9 @@ class UserFamily(Family):
             signal, spread = uniforms(key, numbers, 2, 1).T[:, :, None]
             return (0.7 + 0.5 * signal) * self._typical() + (0.9 + 0.25 * spread) * GAUSSIAN.draw(key, numbers, n)
 
-        return learn_sketch(domain, plan.knots, draw) if plan and plan.smooth and isinstance(domain, Range) else None
+        if plan and plan.smooth and isinstance(domain, Range):
+            return learn_sketch(domain, plan.knots, draw, self.linear)
+        return None
 
     def twin(self) -> Grid | Range:
         """The domain of a second copy of the user's file and object, as another worker would have it."""

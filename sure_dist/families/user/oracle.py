@@ -47,7 +47,7 @@ def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, nois
     if (linear or noise.gaussian) and len(y) >= 2 * _LEAST_SCOUTS:  # Otherwise a rare, huge draw may decide.
         scouts = y[: max(_LEAST_SCOUTS, len(y) // 8)]
         knots = knots[_contenders(np.array([losses(scouts, knot) for knot in knots]))]
-    found = minimise(criterion, 1, Plan(knots, monotone=False, smooth=plan.smooth), n)[0]
+    found = minimise(criterion, 1, Plan(knots, monotone=False, smooth=plan.smooth), n, typical=True)[0]
     # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
     return min((-math.inf, math.inf, found), key=risk)
 

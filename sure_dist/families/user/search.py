@@ -12,18 +12,24 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from sure_dist.families.user.brent import Brackets, refine
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.families.user.positions import MAX_GAP, midpoints
+from sure_dist.numerics.arrays import Array, Flags, Integers
+from sure_dist.numerics.jit import kernel
 
 Criterion: TypeAlias = Callable[[Integers, Array], Array]
 """The two parts (2 × rows) for the given rows, each at its own position."""
 
+UNSEEN = 8.0  # In units of σ²: how far rises and falls that cancel, as of a few values' df, can hide a dip.
+
 _SLACK = 1e-8  # In units of σ²: an interval is dropped once it cannot hold a value lower by this much.
 _NEAR = 0.02  # Several times as far as branch and bound stays from a smooth minimum.
-_FURTHEST = 650.0  # exp overflows soon after.
+_SHALLOW = 1e-3  # In units of σ²: a dip that can be no deeper than this gets no points of its own.
+_DOUBT = 16  # A dip may be this many times as deep as two parabolas through the points around it are apart.
+_FINEST = 1e-3  # The least distance between points that is halved in search of a dip.
 
 
 class Plan(NamedTuple):
-    """``knots`` are positions from −∞ to ∞, close enough to show each local minimum of a smooth criterion.
+    """``knots`` are positions from −∞ to ∞, close enough to show the local minima of typical smooth criteria.
 
     ``jump`` is a position at which the criterion was seen to jump, if there is any. It is ``rough`` if it has a jump
     or a kink, either of which can make a minimum between knots. ``smooth`` is the user's word that it has neither.
@@ -36,16 +42,11 @@ class Plan(NamedTuple):
     smooth: bool = False
 
 
-def midpoints(low: Array, high: Array) -> Array:
-    """Halfway, or a stride that doubles each time towards an infinite end."""
-    finite = np.where(np.isinf(low), high, low)
-    stride = np.maximum(1, np.abs(finite) / 2)
-    beyond = np.clip(np.where(np.isinf(low), finite - stride, finite + stride), -_FURTHEST, _FURTHEST)
-    return np.where(np.isinf(low) | np.isinf(high), beyond, (low + high) / 2)
+def minimise(criterion: Criterion, count: int, plan: Plan, n: int, typical: bool = False) -> Array:
+    """The position of the least value for each of ``count`` rows of length ``n``; the lowest one, in a tie.
 
-
-def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
-    """The position of the least value for each of ``count`` rows of length ``n``; the lowest one, in a tie."""
+    A ``typical`` criterion, such as a mean over many data sets, has no dips but those that show at the knots.
+    """
     if plan.rough and plan.monotone:  # The bound alone finds the minimum, row by row, from any knots.
         plan = plan._replace(knots=np.concatenate([plan.knots[:1], plan.knots[1:-1:4], plan.knots[-1:]]))
     knots, parts = _scan(criterion, count, plan)
@@ -57,19 +58,22 @@ def minimise(criterion: Criterion, count: int, plan: Plan, n: int) -> Array:
             _polish(criterion, best)
         return best.position
 
-    # Each knot that is lower than its neighbours gives a bracket.
-    lowest = np.ones(table.shape, dtype=bool)
-    lowest[1:] &= table[1:] < table[:-1]
-    lowest[:-1] &= table[:-1] <= table[1:]
-    centre, rows = np.nonzero(lowest)
-    around = np.clip(centre + np.arange(-1, 2)[:, None], 0, len(knots) - 1)
+    rows, points = np.repeat(np.arange(count), len(knots)), np.empty((3, count * len(knots)))
+    points[0], points[1:] = np.tile(knots, count), parts.transpose(1, 2, 0).reshape(2, -1)
+    if not typical:
+        rows, points = _fill_in(criterion, rows, points, best, plan.monotone)
+
+    # Each point that is lower than its neighbours gives a bracket.
+    values, first, last = points[1] + points[2], points[0] == -math.inf, points[0] == math.inf
+    centre = np.flatnonzero((first | (values < np.roll(values, 1))) & (last | (values <= np.roll(values, -1))))
+    rows, around = rows[centre], np.array([centre - ~first[centre], centre, centre + ~last[centre]])
     if plan.monotone:
-        hopeful = _bound(parts[around[0], :, rows].T, parts[around[2], :, rows].T) < best.value[rows]
+        hopeful = _bound(points[1:, around[0]], points[1:, around[2]]) - UNSEEN < best.value[rows]
         rows, around = rows[hopeful], around[:, hopeful]
 
-    positions = knots[around]
-    centres = np.clip(positions[1], knots[1], knots[-2])
-    best.refine(criterion, rows, Brackets(centres, positions[::2], positions, table[around, rows]), plan.smooth)
+    positions = points[0, around]
+    centres = points[0, around[1] + first[around[1]] - last[around[1]]]
+    best.refine(criterion, rows, Brackets(centres, positions[::2], positions, values[around]), plan.smooth)
     return best.position
 
 
@@ -125,6 +129,54 @@ def _scan(criterion: Criterion, count: int, plan: Plan) -> tuple[Array, Array]:
     return plan.knots[order], np.array([parts[index] for index in order])
 
 
+def _fill_in(
+    criterion: Criterion, rows: Integers, points: Array, best: _Best, monotone: bool
+) -> tuple[Integers, Array]:
+    """Add the points that each row needs to show its own dips. They are in order, by row and then by position.
+
+    A point is a position and two parts. The knots suit typical data, but one rare value can make a dip between or
+    beyond them. So an interval that might hold a lower value is halved while it is wide and the row moves in it, and
+    while the points around it are too far from a parabola to rule that out. Even parts that are ``monotone`` for
+    typical data need not be so for a rare value.
+    """
+    lows = np.flatnonzero(points[0] < math.inf)
+    for depth in range(64):
+        lows = lows[_unresolved(points, lows, best.value[rows[lows]], monotone, depth == 0)]
+        positions = midpoints(points[0, lows], points[0, lows + 1])
+        inside = (points[0, lows] < positions) & (positions < points[0, lows + 1])
+        if not len(lows := lows[inside]):
+            break
+        middle = np.vstack([positions[inside], criterion(rows[lows], positions[inside])])
+        best.offer(rows[lows], middle[1] + middle[2], middle[0])
+        rows, points = np.insert(rows, lows + 1, rows[lows]), np.insert(points, lows + 1, middle, axis=1)
+        # The neighbours of the halves are judged again, as they have a new point around them.
+        lows = np.unique((lows + np.arange(len(lows)) + np.arange(-1, 3)[:, None]).clip(0, len(rows) - 1))
+        lows = lows[points[0, lows] < math.inf]
+    return rows, points
+
+
+@kernel
+def _unresolved(points: Array, lows: Integers, least: Array, monotone: bool, at_knots: bool) -> Flags:
+    """Whether the interval above each of the points ``lows`` may hide a value below its ``least``."""
+    out, x, one, other = np.zeros(len(lows), dtype=np.bool_), points[0], points[1], points[2]
+    for index in range(len(lows)):
+        low, high = lows[index], lows[index] + 1
+        gap, moved = x[high] - x[low], abs(one[high] - one[low]) + abs(other[high] - other[low])
+        bound = min(one[low], one[high]) + min(other[low], other[high]) - UNSEEN - (0.0 if monotone else moved)
+        if gap < _FINEST or bound > least[index] - _SHALLOW:
+            continue
+        if gap > 1.001 * MAX_GAP:  # A part that rises and falls may be back where it was, but hardly at two points.
+            out[index] = moved > _SHALLOW or at_knots
+            continue
+        start, end = one[low] + other[low], one[high] + other[high]
+        slope = (end - start) / gap
+        before = (slope - (start - one[low - 1] - other[low - 1]) / (x[low] - x[low - 1])) / (x[high] - x[low - 1])
+        after = ((one[high + 1] + other[high + 1] - end) / (x[high + 1] - x[high]) - slope) / (x[high + 1] - x[low])
+        apart = abs(after - before) * gap**2 / 4
+        out[index] = apart > _SHALLOW and min(start, end) - _DOUBT * apart < least[index]
+    return out
+
+
 def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: _Best, monotone: bool, n: int) -> None:
     """Halve every interval that might hold a lower value, until none is left. An end is a position and two parts."""
     count = len(best.value)
@@ -134,7 +186,7 @@ def _branch_and_bound(criterion: Criterion, knots: Array, parts: Array, best: _B
     for depth in range(64):
         bound = _bound(low[1:], high[1:])
         if not monotone:  # Rises and falls may cancel unseen, as in a random walk: allow for them, less at each depth.
-            bound -= np.abs(high[1:] - low[1:]).sum(axis=0) + (8 * 2 ** (-depth / 2) if depth < 6 else 0)
+            bound -= np.abs(high[1:] - low[1:]).sum(axis=0) + (UNSEEN * 2 ** (-depth / 2) if depth < 6 else 0)
         kept = np.flatnonzero(bound < (best.value - _SLACK - 1e-14 * np.abs(best.value))[rows])
         kept = kept[high[0, kept] - low[0, kept] > 1e-13]
         # The bound never closes on a smooth minimum, so fewer and fewer intervals may go on once jumps stand apart.

@@ -5,7 +5,8 @@ for ridge. So a few `clues`, most of them from the fits at a few knots, fix a cu
 data sets picks them and finds the shapes. This is known as generalised empirical interpolation.
 
 A prediction only says where to look, and every minimum is then found on the user's own values. It is also put to the
-test, at a spare knot and at each minimum, and a data set that fails gets the full search.
+test, at a spare knot, at each minimum and next to an end that comes close, and a data set that fails gets the full
+search.
 
 A *place* numbers the knots from 0, and takes fractions between them.
 """
@@ -31,12 +32,14 @@ from sure_dist.families.user.clues import (
 )
 from sure_dist.families.user.code import chunks
 from sure_dist.families.user.domain import Range
+from sure_dist.families.user.search import UNSEEN
 from sure_dist.families.user.stencil import Stencil, settle
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 
 _LENIENCE = 5  # Other data may be off by this many times what is allowed on the sample.
 _MARGIN = 10  # A minimum is passed over only if it is this many such errors above another.
+_ONE_VALUE = 2.0  # In units of σ²: how far SURE falls if one value's df goes from 1 to 0.
 _SPARE_CURVES = 12  # The sample must hold this many more curves than shapes.
 _MOST_PROBES = 0.4  # As a share of the knots.
 _DEGREE = 4  # Of the polynomial that stands for a shape between two knots.
@@ -59,6 +62,7 @@ class Sketch(NamedTuple):
     chosen: list[Integers]
     shapes: Array
     pieces: Array
+    linear: bool
 
     def minimise(self, y: Array, data: Array) -> tuple[Stencil, Flags]:
         """The least minimum for each whitened row ``y``, which is ``data`` in the user's units, and which to doubt."""
@@ -81,10 +85,28 @@ class Sketch(NamedTuple):
             winners = order[np.searchsorted(rows[order], np.arange(count))]
             rivals = winners[winners >= count]
             found.put(rows[rivals], found, rivals)
+        if not self.linear:  # A linear family has the same few shapes for all data.
+            self._test_ends(data, clues[:, :-1], found.sure[1, :count], doubtful)
         return found.part(slice(count)), doubtful
 
+    def _test_ends(self, data: Array, clues: Array, least: Array, doubtful: Flags) -> None:
+        """Mark as ``doubtful`` the rows that are not as predicted beyond the last finite knots, if that may matter.
 
-def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array]) -> Sketch | None:
+        Only a rare value moves there, so the sample may have held none like it. The last knot is tested, and where one
+        such value could decide the minimum, a point beyond it too, since at a single point it may leave no trace.
+        """
+        outer = np.arange(_DEGREE + 1)
+        for points in (outer, self.shapes.shape[1] - 1 - outer):
+            heights = clues @ self.shapes[:, points] - least[:, None]
+            lowest = heights.min(axis=1).clip(0)
+            for point, near in ((_DEGREE, UNSEEN), (1, _ONE_VALUE)):
+                if len(rows := np.flatnonzero((lowest < near) & ~doubtful)):
+                    found = self.domain.at(data[rows], _positions(self.knots, points[[point]] / _DEGREE)).sure
+                    miss = np.abs(found - least[rows] - heights[rows, point])
+                    doubtful[rows] = ~(miss <= _LENIENCE * allowed_error(lowest[rows]))
+
+
+def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array], linear: bool) -> Sketch | None:
     """None if it would take too many probes. ``draw`` gives whitened data sets by their numbers."""
 
     def sample(numbers: Integers, positions: Array, last: int) -> Array:
@@ -127,7 +149,7 @@ def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array])
     distances = np.abs(np.arange(len(knots)) - np.append(probes, len(knots))[:, None]).min(axis=0)
     spare = np.argmax(errors.max(axis=0) + 1e-3 * distances)
     chosen = [*(kinds[owners == probe] for probe in probes), np.array([SURE])]
-    return Sketch(domain, knots, np.append(probes, spare), chosen, shapes, pieces)
+    return Sketch(domain, knots, np.append(probes, spare), chosen, shapes, pieces, linear)
 
 
 def _positions(knots: Array, places: Array) -> Array:

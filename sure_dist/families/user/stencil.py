@@ -16,6 +16,7 @@ _SPAN = 4e-3  # In x, from the middle of a stencil to each side. With less, roun
 _OFF_CENTRE = 0.1  # How far the minimum may be from that middle, as a share of the span.
 _TOLERANCE = 2e-6  # In x, from the tuned fit to the minimum.
 _REACH = 0.25  # A minimum further than this from its prediction is lost.
+_STEEP = 1e-4  # In units of σ²: a side that is this far above the minimum may be off its parabola.
 _ROUNDS = 6
 _ROUNDING = 4e-15
 
@@ -83,6 +84,9 @@ def settle(domain: Range, knots: Array, y: Array, starts: Array, bends: Array | 
         fit(2, moving, middle + span)
         if bends is None:
             fit(1, everyone, first)
+            if (narrow := outer & (sure[0] - sure[1] > _STEEP)).any():  # A dip of its own, far beyond the last knot.
+                fit(0, narrow, first * (1 - _SPAN))
+                fit(2, narrow, first * (1 + _SPAN))
             return found, ~everyone
         rounding, rise = _ROUNDING * np.abs(sure[0]), sure[2] - sure[0]
         slope = np.where(np.abs(rise) > rounding, rise / (2 * span), 0)

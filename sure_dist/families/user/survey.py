@@ -1,7 +1,6 @@
 """Look once, on typical data, at how a family moves over its range, to plan the search for every data set."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +9,9 @@ import numpy as np
 
 from sure_dist.families.user.code import Values, chunks
 from sure_dist.families.user.domain import Range
-from sure_dist.families.user.search import Plan, midpoints
+from sure_dist.families.user.jumps import find_jump
+from sure_dist.families.user.positions import MAX_GAP, midpoints
+from sure_dist.families.user.search import Plan
 from sure_dist.numerics.arrays import Array, Integers
 
 _STEP = 0.5  # How far the family moves between two knots, in the measure of `_Walk.length`.
@@ -19,11 +20,9 @@ _STEP = 0.5  # How far the family moves between two knots, in the measure of `_W
 _END_STEP = _STEP / 50
 _MAX_KNOTS = 500
 _MAX_POINTS = 4000
-_MAX_GAP = 0.5  # Between the positions of two knots: one weak component can make a minimum of its own.
 _JUMP, _JUMP_WIDTH = 1e-4, 1e-12  # The least change in `_levels` that counts as a jump, and within what distance.
 _KINK, _KINK_WIDTH = 2e-3, 2e-5  # The same for `_slopes`,
 _NUDGE = 1e-6  # which are taken over this distance on each side.
-_HALVINGS = 60
 _FEW_ROWS = 4
 # The positions, on each side of 0, between which the walk then fills in.
 _START = np.array([*np.arange(0.25, 4.1, 0.25), 6, 8, 12, 16, math.inf])
@@ -43,10 +42,10 @@ def survey(domain: Range, y: Array, smooth: bool) -> Plan:
     positions, lengths, train, df = _Walk(domain, y).trace()
     knots, monotone = _knots(positions, lengths), _monotone(train) and _monotone(df)
     count = min(len(y), _FEW_ROWS)
-    jump = _find_jump(partial(_levels, domain, y), count, knots, _JUMP, _JUMP_WIDTH)
+    jump = find_jump(partial(_levels, domain, y), count, knots, _JUMP, _JUMP_WIDTH)
     rough = jump is not None
     if not (rough or smooth):
-        rough = _find_jump(partial(_slopes, domain, y), count, knots, _KINK, _KINK_WIDTH) is not None
+        rough = find_jump(partial(_slopes, domain, y), count, knots, _KINK, _KINK_WIDTH) is not None
     if jump is None and not monotone:
         knots = _knots(positions, lengths, _END_STEP)
     return Plan(knots, monotone, jump, rough, smooth)
@@ -107,7 +106,7 @@ def _knots(positions: Array, lengths: Array, margin: float | None = None) -> Arr
     if margin:
         chosen = np.append(chosen, np.searchsorted(way, [margin, way[-1] - margin]) - [1, 0])
     inner = positions[np.unique(np.clip(chosen, 1, len(positions) - 2))]
-    filled = [np.linspace(a, b, math.ceil((b - a) / _MAX_GAP) + 1)[1:] for a, b in pairwise(inner)]
+    filled = [np.linspace(a, b, math.ceil((b - a) / MAX_GAP) + 1)[1:] for a, b in pairwise(inner)]
     return np.concatenate([[-math.inf], inner[:1], *filled, [math.inf]])
 
 
@@ -130,42 +129,3 @@ def _slopes(domain: Range, y: Array, rows: Integers, positions: Array) -> Array:
     """Those of `_levels`, compressed so that steep ones count by their relative change. A kink is a jump in them."""
     rise = _levels(domain, y, rows, positions + _NUDGE) - _levels(domain, y, rows, positions - _NUDGE)
     return np.arcsinh(rise / (2 * _NUDGE))
-
-
-def _find_jump(
-    measure: Callable[[Integers, Array], Array], count: int, knots: Array, least: float, width: float
-) -> float | None:
-    """A position where the ``measure`` of one of ``count`` rows changes by ``least`` within ``width``, if one is seen.
-
-    Each interval is halved towards its greater change. Only a jump survives that. An interval is dropped sooner if its
-    middle lies on the parabola through its ends and the end that it last gave up: a jump puts it a quarter off or more.
-    """
-    rows = np.repeat(np.arange(count), len(knots))
-    at_knots = measure(rows, positions := np.tile(knots, count))
-    ends, starts = np.column_stack([positions, at_knots]), np.flatnonzero(positions < math.inf)
-    rows, low, high = rows[starts], ends[starts], ends[starts + 1]  # An end is a position and the measure there.
-    beyond, bent = np.full(low.shape, np.nan), np.ones(len(rows), dtype=bool)
-    for _ in range(_HALVINGS):
-        left = bent & (_change(low, high) > least)
-        rows, low, high, beyond = rows[left], low[left], high[left], beyond[left]
-        if (high[:, 0] - low[:, 0] < width).any() or not len(rows):
-            break
-        positions = midpoints(low[:, 0], high[:, 0])
-        middle = np.column_stack([positions, measure(rows, positions)])
-        bent = ~(_change(middle, _on_parabola(positions, low, high, beyond)) < least / 4)
-        lower = (_change(low, middle) > _change(middle, high))[:, None]
-        low, high, beyond = np.where(lower, (low, middle, high), (middle, high, low))
-    return max(high[high[:, 0] - low[:, 0] < width, 0], default=None)
-
-
-def _change(ends: Array, others: Array) -> Array:
-    return np.abs(ends[:, 1:] - others[:, 1:]).sum(axis=1)
-
-
-@np.errstate(all="ignore")
-def _on_parabola(positions: Array, a: Array, b: Array, c: Array) -> Array:
-    """The points at ``positions`` of the parabolas through three ends. NaN if one of those is missing or infinite."""
-    at, slope = positions[:, None], (b - a) / (b - a)[:, :1]
-    bend = ((c - b) / (c - b)[:, :1] - slope) / (c - a)[:, :1]
-    known = np.isfinite(a + b + c)[:, :1]
-    return np.where(known, a + (at - a[:, :1]) * (slope + (at - b[:, :1]) * bend), np.nan)
