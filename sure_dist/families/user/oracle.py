@@ -13,6 +13,7 @@ from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import Noise, uniforms
 
+_ENDS = (-math.inf, math.inf)
 _ENOUGH_PAIRS = 128
 _LEAST_SCOUTS = 32  # Rows that look at every knot: these, or an eighth of the sample.
 _STANDARD_ERRORS = 8  # By which the scouts must find a knot worse than another, to spare it the other rows.
@@ -38,7 +39,8 @@ def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, nois
         return math.inf if np.isnan(found).all() else float(np.nanmean(found))
 
     def criterion(rows: Integers, positions: Array) -> Array:
-        return np.array([[risk(position) for position in positions], np.zeros(len(positions))])
+        risks = [math.inf if position in beaten else risk(position) for position in positions]
+        return np.array([risks, np.zeros(len(positions))])
 
     if isinstance(domain, Grid):
         return float(min(range(len(domain.values)), key=risk))
@@ -47,18 +49,22 @@ def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, nois
     if (linear or noise.gaussian) and len(y) >= 2 * _LEAST_SCOUTS:  # Otherwise a rare, huge draw may decide.
         scouts = y[: max(_LEAST_SCOUTS, len(y) // 8)]
         knots = knots[_contenders(np.array([losses(scouts, knot) for knot in knots]))]
-    found = minimise(criterion, 1, Plan(knots, monotone=False, smooth=plan.smooth), n, typical=True)[0]
+    ends = [end for end in _ENDS if end in knots]
+    beaten = set(_ENDS) - set(ends)
+    found = minimise(criterion, 1, Plan(np.union1d(knots, _ENDS), monotone=False, smooth=plan.smooth), n, typical=True)[
+        0
+    ]
     # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
-    return min((-math.inf, math.inf, found), key=risk)
+    return min((*ends, found), key=risk) if ends else found
 
 
 def _contenders(losses: Array) -> Integers:
-    """From losses (knots × rows), the knots that could have the least mean, with their neighbours and both ends."""
+    """From losses (knots × rows), the knots that could have the least mean, with their neighbours."""
     count, rows = losses.shape
     excess = losses - losses[losses.mean(axis=1).argmin()]
     beaten = excess.mean(axis=1) > _STANDARD_ERRORS * excess.std(axis=1, ddof=1) / math.sqrt(rows)
     around = np.flatnonzero(~beaten) + np.arange(-1, 2)[:, None]
-    return np.union1d(around.clip(0, count - 1), [0, count - 1])
+    return np.unique(around.clip(0, count - 1))
 
 
 def _balanced(noise: Noise, n: int, linear: bool) -> Array:

@@ -96,14 +96,16 @@ class Sketch(NamedTuple):
         such value could decide the minimum, a point beyond it too, since at a single point it may leave no trace.
         """
         outer = np.arange(_DEGREE + 1)
-        for points in (outer, self.shapes.shape[1] - 1 - outer):
-            heights = clues @ self.shapes[:, points] - least[:, None]
-            lowest = heights.min(axis=1).clip(0)
-            for point, near in ((_DEGREE, UNSEEN), (1, _ONE_VALUE)):
-                if len(rows := np.flatnonzero((lowest < near) & ~doubtful)):
-                    found = self.domain.at(data[rows], _positions(self.knots, points[[point]] / _DEGREE)).sure
-                    miss = np.abs(found - least[rows] - heights[rows, point])
-                    doubtful[rows] = ~(miss <= _LENIENCE * allowed_error(lowest[rows]))
+        points = np.array([outer, self.shapes.shape[1] - 1 - outer])
+        predicted = (clues @ self.shapes[:, points.ravel()]).reshape(-1, *points.shape)
+        heights = (predicted.min(axis=2) - least[:, None]).clip(0)
+        rows, ends, tests = np.nonzero((heights[:, :, None] < (UNSEEN, _ONE_VALUE)) & ~doubtful[:, None, None])
+        tested = np.where(tests, 1, _DEGREE)
+        for part in chunks(len(rows), data.shape[1]):
+            row, end, point = rows[part], ends[part], tested[part]
+            found = self.domain.at(data[row], _positions(self.knots, points[end, point] / _DEGREE)).sure
+            miss = np.abs(found - predicted[row, end, point])
+            doubtful[row[~(miss <= _LENIENCE * allowed_error(heights[row, end]))]] = True
 
 
 def learn_sketch(domain: Range, knots: Array, draw: Callable[[Integers], Array], linear: bool) -> Sketch | None:
