@@ -182,7 +182,7 @@ class Family(ABC):
     def scan(self, tiles: Tiles) -> None:
         """Fill in ``tiles.found`` as the Monte Carlo step would. A linear family subtracts its control variate.
 
-        Any other is given no anchors, and only noise that is not Gaussian, under which it has none.
+        Any other is given no anchors, and only noise that is not Gaussian. It subtracts ⟨centre, noise⟩/variance.
         """
         raise NotImplementedError
 

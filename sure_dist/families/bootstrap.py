@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sure_dist.families.base import Draws, Family
-from sure_dist.families.monte_carlo import has_control, rows_at_once, trial, uncontrolled
+from sure_dist.families.monte_carlo import centred, has_control, rows_at_once, trial
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
 from sure_dist.families.tiles import TiledDraws, TileNoise, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
@@ -136,7 +136,7 @@ def _draws(
         shape = (len(centres), min(step, draws - start))
         values = noise(part, shape[1]).reshape(*shape, -1)
         if not controlled:
-            found = uncontrolled(family, centres, values, variances)
+            found = centred(family, centres, values, variances)
         elif scanned := family.scan_rows(centres, choice, variances, values):
             found = scanned
         else:

@@ -67,10 +67,11 @@ def trial(family: Family, centres: Array, noise: Array, variances: Array, choice
     return Trial(y, fit, sums[0] - fit.df, fixed_term, *sums[2:])
 
 
-def uncontrolled(family: Family, centres: Array, noise: Array, variances: Array) -> Draws:
-    """The same step where there is no control variate, and so no use for a fixed s."""
+def centred(family: Family, centres: Array, noise: Array, variances: Array) -> Draws:
+    """The same step where a fixed s gives no control variate. ⟨centre, noise⟩ is one under any noise of mean 0."""
     y, fit = _tuned(family, np.ascontiguousarray(centres), np.ascontiguousarray(noise))
-    covariances = row_dot(fit.estimate, noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
+    moves = fit.estimate.reshape(noise.shape) - centres[:, None]
+    covariances = row_dot(moves.reshape(y.shape), noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
     return Draws(fit.tuning, covariances - fit.df, fit.df)
 
 

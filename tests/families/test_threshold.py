@@ -188,6 +188,14 @@ def test_the_bootstraps_are_biased_and_the_residual_one_fails():
 
 
 @both_names
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_a_strong_signal_does_not_swamp_the_residual_bootstrap(family, n):
+    """Without a control variate, the signal alone would add 20·√(20/32), or 16, to its standard deviation."""
+    cell = {"design": "orthogonal", "p": 20, "signal": "constant", "amplitude": 20, "bootstrap": "residual"}
+    assert simulate(30, family=family, n=n, bootstrap_draws=32, **cell)["edf_bootstrap"].std() < 2.5
+
+
+@both_names
 @pytest.mark.parametrize("data", [{}, {"design": "orthogonal", "p": 12, "condition": 2}, {"sigma_ratio": 3}])
 def test_the_three_edfs_agree_and_theorem_1_holds(family, data):
     values = simulate(40_000, family=family, n=20, signal="weak_sparsity", sigma=1.5, **data)

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from sure_dist.families.base import Draws, Problem
 from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, scanned_draws
-from sure_dist.families.monte_carlo import trial
+from sure_dist.families.monte_carlo import centred, trial
 from sure_dist.families.resampling import gaussian_noise, residual_noise
 from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
 from sure_dist.families.threshold.short import LONGEST_SORTED
@@ -122,13 +122,18 @@ def test_the_shortcut_matches_plain_draws_in_distribution(kind, n, count, height
 
 @pytest.mark.parametrize("kind", [SoftThreshold, Garrote])
 @pytest.mark.parametrize(("n", "count", "draws"), [(1, 3, 2), (3, 19, 10), (38, 2, 70)])
-def test_resampled_residuals_get_no_control_variate(kind, n, count, draws):
+def test_resampled_residuals_get_only_the_centre_as_a_control_variate(kind, n, count, draws):
     family, rng = kind(Problem(n, sigma=3.0)), np.random.default_rng(0)
     centres, pools, variances = rng.normal(size=(count, n)), rng.normal(size=(count, n)), rng.uniform(0.5, 3, count)
     noise = residual_noise(KEY, np.arange(count), pools, None)
-    plain = trial(family, centres, noise_in_rows(noise, count, n, draws), variances, np.zeros(count))
-    expected = np.reshape([plain.fit.tuning, plain.plain_term, plain.fit.df], (3, count, draws))
+    values = noise_in_rows(noise, count, n, draws)
+    plain = trial(family, centres, values, variances, np.zeros(count))
+    controls = np.einsum("ci,cdi,c->cd", centres, values, 1 / variances).ravel()
+    expected = np.reshape([plain.fit.tuning, plain.plain_term - controls, plain.fit.df], (3, count, draws))
     np.testing.assert_allclose([*scanned_draws(family, centres, variances, noise, draws)], expected, atol=1e-11)
+    np.testing.assert_allclose(
+        np.reshape(centred(family, centres, values, variances), expected.shape), expected, atol=1e-11
+    )
 
 
 def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):

@@ -83,7 +83,7 @@ class SoftThreshold(Family):
         return np.full(len(centres), self.dimension <= LONGEST_SORTED)
 
     def scan(self, tiles: Tiles) -> None:
-        """Gaussian noise goes to ``shortcut``, and under any other this family has no control variate."""
+        """Gaussian noise goes to ``shortcut``, and under any other a fixed s gives no control variate."""
         scan_tiles(tiles, self._garrote, controlled=False, sigma=self.problem.sigma)
 
     def cost(self) -> float:

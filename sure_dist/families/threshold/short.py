@@ -16,7 +16,10 @@ LONGEST_SORTED = 2**10
 
 
 def scan_tiles(tiles: Tiles, garrote: bool, controlled: bool, sigma: float) -> None:
-    """The edf term has its control variate only if ``controlled``. Thresholds are multiplied by ``sigma``."""
+    """The control variate is at the anchor if ``controlled``, and otherwise ⟨centre, noise⟩.
+
+    Thresholds are multiplied by ``sigma``.
+    """
     _scan(*tiles, garrote, controlled, float(sigma))
 
 
@@ -46,4 +49,6 @@ def _scan(
                 value, error = drawn(centres, noise, tile, step, i)
                 sums = add_terms(sums, value, error, threshold, anchor, garrote)
             product, df, fixed_df = sums
+            for i in range(0 if controlled else n):
+                product -= load(centres, (tile * n + i) * WIDTH) * drawn(centres, noise, tile, step, i)[1]
             report(found, tile, step, threshold * sigma, product * precision - (df - fixed_df), df)
