@@ -63,7 +63,7 @@ class Journal:
         # In this order, a store that another submit is just creating is never taken for a stranger's folder.
         if not ((incoming and location.is_vacant()) or location.is_store()):
             if incoming is None:
-                raise InputError(f"{location} is not a sure-dist store. Check the path, or create it with submit.")
+                raise InputError(f"{location} is not a sure-dist store. Give the results/NAME.zarr that submit made.")
             raise InputError(
                 f"{location} exists and is not a sure-dist store, so it is left alone. Choose another --out."
             )
