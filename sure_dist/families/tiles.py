@@ -128,16 +128,20 @@ def report(found: Array, tile: int, step: int, tuning: Lanes, term: Lanes, df: L
 
 
 def across_centres(draws: int, width: int) -> bool:
-    """Whether a centre is so little work that a task will hold many, or its draws would leave many lanes idle."""
-    return (draws <= FEW_DRAWS and draws * width <= _FEW_VALUES) or draws < 2.5 * (-draws % WIDTH)
+    """Whether a centre is so little work that a task will hold many, or a quarter of its lanes would be idle."""
+    return (draws <= FEW_DRAWS and draws * width <= _FEW_VALUES) or draws <= 3 * (-draws % WIDTH)
 
 
 @kernel
 def _spread(values: Array, across: bool, out: Array) -> None:
-    rows = np.empty(WIDTH, np.uint64)
+    size, rows = values.shape[1], np.empty(WIDTH, np.uint64)
     for tile in range(len(out)):
+        if not across:
+            for i in range(size):
+                store(out, (tile * size + i) * WIDTH, splat(values[tile, i]))
+            continue
         store(rows, 0, owners(len(values), across, tile))
-        for i in range(values.shape[1]):
+        for i in range(size):
             for slot in range(WIDTH):
                 out[tile, i, slot] = values[rows[slot], i]
 
