@@ -41,16 +41,19 @@ class Design:
 
     @cached_property
     def basis(self) -> Array:
-        """Orthonormal columns that span those of X, n × rank. For an orthogonal X, its own columns at unit length.
+        """Orthonormal columns that span those of X, n × rank. For independent columns, those of Gram–Schmidt.
 
         The rank is decided on unit columns, so that it does not depend on their units.
         """
         unit = self._unit_columns()
         if self.orthogonal:
             return unit
-        left, singular_values, _ = np.linalg.svd(unit, full_matrices=False)
-        tolerance = singular_values[0] * max(self.n, self.p) * np.finfo(float).eps
-        return np.ascontiguousarray(left[:, singular_values > tolerance])
+        basis, triangle = np.linalg.qr(unit)
+        left, singular_values, _ = np.linalg.svd(triangle, full_matrices=False)
+        kept = singular_values > singular_values[0] * max(self.n, self.p) * np.finfo(float).eps
+        return np.ascontiguousarray(
+            basis * np.sign(np.diag(triangle)) if kept.sum() == self.p else basis @ left[:, kept]
+        )
 
     @cached_property
     def coordinates(self) -> Array:

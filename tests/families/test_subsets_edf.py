@@ -198,3 +198,12 @@ def test_a_shortcut_does_not_depend_on_the_other_centres(make):
     whole = family.shortcut(centres, 1.0, stream_key(0), np.arange(20), 300)
     part = family.shortcut(centres[17:19], 1.0, stream_key(0), np.arange(17, 19), 300)
     np.testing.assert_array_equal([*part], np.array([*whole])[:, 17:19])
+
+
+@pytest.mark.parametrize("dependent", [False, True])
+def test_a_basis_follows_the_columns_whatever_signs_lapack_chooses(dependent):
+    x = np.random.default_rng(0).standard_normal((30, 6)).cumsum(axis=1)
+    wide = np.column_stack([x[:, :2], -x[:, 0], x[:, 2:]]) if dependent else x
+    family = NestedSubsets(Problem(30, design=Design.of(wide)))
+    np.testing.assert_allclose(family.basis.T @ x, np.linalg.cholesky(x.T @ x).T, atol=1e-12)
+    assert (family.rotation is None) != dependent

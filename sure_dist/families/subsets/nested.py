@@ -33,6 +33,7 @@ from sure_dist.numerics.workspace import borrowing
 
 _TILT = 0.39  # Any value under ½ is valid. The largest at which a walk without signal still drifts away is 0.398.
 _SHORT = 32  # Over so few columns a walk would seldom end early.
+_ROUNDING = 1e-12  # A rotation this near the identity is left out.
 _LOG_ODDS = math.log(2e9)  # Each of the two walks errs with probability under half of 10⁻⁹.
 
 
@@ -45,7 +46,8 @@ class NestedSubsets(Family):
         if self.design is None or self.design.orthogonal:
             return None, np.arange(self.dimension + 1.0)
         rotation, adding = ordered_rotation(unit_columns(self.design))
-        return rotation, np.append(0.0, adding + 1)
+        in_order = np.abs(rotation - np.eye(len(rotation))).max(initial=0) < _ROUNDING
+        return None if in_order else rotation, np.append(0.0, adding + 1)
 
     @cached_property
     def rotation(self) -> Array | None:

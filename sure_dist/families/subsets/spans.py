@@ -28,7 +28,8 @@ def ordered_rotation(columns: Array) -> tuple[Array, Integers]:
     rotation, triangle = np.linalg.qr(columns[adding].T, mode="complete")
     if (np.abs(np.diag(triangle)) <= DEPENDENT).any():
         adding = np.flatnonzero(_independent(columns))
-        rotation = np.linalg.qr(columns[adding].T, mode="complete")[0]
+        rotation, triangle = np.linalg.qr(columns[adding].T, mode="complete")
+    rotation[:, : len(adding)] *= np.sign(np.diag(triangle))  # LAPACK's signs can turn on rounding.
     return np.ascontiguousarray(rotation), adding
 
 
