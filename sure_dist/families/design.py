@@ -51,9 +51,9 @@ class Design:
         basis, triangle = np.linalg.qr(unit)
         left, singular_values, _ = np.linalg.svd(triangle, full_matrices=False)
         kept = singular_values > singular_values[0] * max(self.n, self.p) * np.finfo(float).eps
-        return np.ascontiguousarray(
-            basis * np.sign(np.diag(triangle)) if kept.sum() == self.p else basis @ left[:, kept]
-        )
+        if kept.sum() < self.p:
+            return with_fixed_signs(basis @ left[:, kept])
+        return np.ascontiguousarray(basis * np.sign(np.diag(triangle)))
 
     @cached_property
     def coordinates(self) -> Array:
@@ -66,3 +66,9 @@ class Design:
 
     def _unit_columns(self) -> Array:
         return self.matrix / np.where(self.column_norms > 0, self.column_norms, 1)
+
+
+def with_fixed_signs(columns: Array) -> Array:
+    """Each with its largest entry positive. LAPACK's signs can flip with rounding, and they decide what is drawn."""
+    largest = np.take_along_axis(columns, np.abs(columns).argmax(axis=0)[None], axis=0)
+    return np.ascontiguousarray(columns * np.sign(largest))

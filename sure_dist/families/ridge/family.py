@@ -7,6 +7,7 @@ import numpy as np
 
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.base import Drawn, Family, Fit, Problem, Tiles
+from sure_dist.families.design import with_fixed_signs
 from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.families.tiles import drawn, report
@@ -109,9 +110,7 @@ class Ridge(DiagonalShrinkage):
             # Jacobi's method with full pivoting is accurate whatever the units of the columns.
             values, _, left, scales, _, _ = dgejsv(design.coordinates.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
             values = values * (scales[0] / scales[1])
-        # LAPACK's signs can flip with the processor's rounding, and they decide what the bootstrap draws.
-        largest = np.take_along_axis(left, np.abs(left).argmax(axis=0)[None], axis=0)
-        return np.ascontiguousarray(left * np.sign(largest)), values
+        return with_fixed_signs(left), values
 
     @cached_property
     def rotation(self) -> Array | None:
