@@ -172,7 +172,10 @@ class Family(ABC):
         return np.zeros(len(centres), dtype=bool)
 
     def shortcut(self, centres: Array, variance: float, key: Key, replications: Integers, draws: int) -> Drawn:
-        """What plain Gaussian draws would give, in distribution, control variate included, for centres of one kind."""
+        """What plain Gaussian draws would give, in distribution, control variate included, for centres of one kind.
+
+        ŝ may come in other units, as no bootstrap reports it.
+        """
         raise NotImplementedError
 
     def can_scan(self, centres: Array) -> Flags:

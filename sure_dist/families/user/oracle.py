@@ -51,9 +51,8 @@ def oracle_position(domain: Grid | Range, plan: Plan | None, centre: Array, nois
         knots = knots[_contenders(np.array([losses(scouts, knot) for knot in knots]))]
     ends = [end for end in _ENDS if end in knots]
     beaten = set(_ENDS) - set(ends)
-    found = minimise(criterion, 1, Plan(np.union1d(knots, _ENDS), monotone=False, smooth=plan.smooth), n, typical=True)[
-        0
-    ]
+    short_list = Plan(np.union1d(knots, _ENDS), monotone=False, smooth=plan.smooth)
+    found = minimise(criterion, 1, short_list, n, typical=True)[0]
     # A finite sample cannot tell a threshold above all its values from an infinite one, so an end wins a tie.
     return min((*ends, found), key=risk) if ends else found
 
