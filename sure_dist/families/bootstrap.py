@@ -130,13 +130,15 @@ def _draws(
     """Tune on ``noise(part, count)`` about the centres, a few draws of ``width`` random numbers at a time."""
     controlled = has_control(family, gaussian)
     choice = family.anchor(centres, variances) if controlled else None
+    # Residuals are added to an estimate, but Gaussian noise may be added to the data, which are far from one.
+    typical = family.tune(centres).estimate if gaussian and not controlled else centres
     out = np.empty((3, len(centres), draws))
     step = rows_at_once(family, width)
     for part, start in enumerate(range(0, draws, step)):
         shape = (len(centres), min(step, draws - start))
         values = noise(part, shape[1]).reshape(*shape, -1)
         if not controlled:
-            found = centred(family, centres, values, variances)
+            found = centred(family, centres, values, variances, typical)
         elif scanned := family.scan_rows(centres, choice, variances, values):
             found = scanned
         else:

@@ -67,10 +67,13 @@ def trial(family: Family, centres: Array, noise: Array, variances: Array, choice
     return Trial(y, fit, sums[0] - fit.df, fixed_term, *sums[2:])
 
 
-def centred(family: Family, centres: Array, noise: Array, variances: Array) -> Draws:
-    """The same step where a fixed s gives no control variate. ⟨centre, noise⟩ is one under any noise of mean 0."""
+def centred(family: Family, centres: Array, noise: Array, variances: Array, typical: Array) -> Draws:
+    """The same step where a fixed s gives no control variate.
+
+    ⟨``typical``, noise⟩ is one under any noise of mean 0. It serves best if the estimates about a centre lie near it.
+    """
     y, fit = _tuned(family, np.ascontiguousarray(centres), np.ascontiguousarray(noise))
-    moves = fit.estimate.reshape(noise.shape) - centres[:, None]
+    moves = fit.estimate.reshape(noise.shape) - typical[:, None]
     covariances = row_dot(moves.reshape(y.shape), noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
     return Draws(fit.tuning, covariances - fit.df, fit.df)
 

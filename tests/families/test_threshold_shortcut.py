@@ -132,7 +132,7 @@ def test_resampled_residuals_get_only_the_centre_as_a_control_variate(kind, n, c
     expected = np.reshape([plain.fit.tuning, plain.plain_term - controls, plain.fit.df], (3, count, draws))
     np.testing.assert_allclose([*scanned_draws(family, centres, variances, noise, draws)], expected, atol=1e-11)
     np.testing.assert_allclose(
-        np.reshape(centred(family, centres, values, variances), expected.shape), expected, atol=1e-11
+        np.reshape(centred(family, centres, values, variances, centres), expected.shape), expected, atol=1e-11
     )
 
 

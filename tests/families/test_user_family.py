@@ -133,6 +133,13 @@ def test_the_oracle_has_the_least_risk_under_the_actual_noise(noise):
     assert risk(found) < least + 0.02
 
 
+def test_the_data_do_not_swamp_a_perturbation_bootstrap_whose_df_falls_short():
+    """Taking ⟨y, noise⟩ as the control variate would alone give a standard deviation of √(1000/0.1/20), or 22."""
+    assert family("HardWithoutJumps", np.zeros(1000)).df_shortfall
+    found = mine("HardWithoutJumps", 60, n=1000, signal="zero", bootstrap="perturbation", bootstrap_draws=20)
+    assert found["edf_bootstrap"].std() < 13
+
+
 def test_the_control_variate_is_off_where_its_mean_is_not_zero():
     given = {"n": 30, "signal": "weak_sparsity"}
     for name, noise, controlled in [("Soft", "gaussian", 1), ("Soft", "laplace", 0), ("Shrinkage", "laplace", 1)]:

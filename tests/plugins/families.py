@@ -70,6 +70,18 @@ class Garrote(Soft):
         return np.where(np.abs(y) > s, 1 + s**2 / y**2, 0).sum(axis=-1)
 
 
+class HardWithoutJumps:
+    """Its df leaves out the jumps, so no fixed s gives a control variate."""
+
+    s_grid = (3.5, 4, 4.5)
+
+    def estimate(self, y, s):
+        return y * (np.abs(y) > s)
+
+    def df(self, y, s):
+        return (np.abs(y) > s).sum(axis=-1)
+
+
 class Ridge(Shrinkage):
     def __init__(self, x):
         self.u, d, _ = np.linalg.svd(x, full_matrices=False)
