@@ -55,9 +55,8 @@ def seconds_each(*runs: Callable[[int], object], least: int = 1) -> list[float]:
 
 
 def _enough(run: Callable[[int], object], count: int) -> int:
-    """So many replications take long enough to time."""
-    run(count)
-    while (seconds := _timed(partial(run, count), time.process_time)) < _SECONDS:
+    """So many replications take long enough to time. Each count is warmed up, as more may call for another kernel."""
+    while (seconds := cpu_seconds(partial(run, count), repeats=1)) < _SECONDS:
         count = math.ceil(count * min(1.2 * _SECONDS / seconds, 30))
     return count
 
