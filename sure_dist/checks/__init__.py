@@ -7,7 +7,7 @@ from typing import Any
 
 from sure_dist.checks.report import Report, Result, run_checks
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import is_plugin, load_plugin
+from sure_dist.plugins.loading import is_plugin, load_plugin
 
 __all__ = ["Report", "Result", "check"]
 

@@ -15,11 +15,11 @@ from sure_dist.families.user.contract import Rule
 from sure_dist.families.user.domain import Grid
 from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.promises import Promise
-from sure_dist.inputs.randomness import OTHER_GENERATORS, generators_used
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.sampling import GAUSSIAN
+from sure_dist.plugins.promises import Promise
+from sure_dist.plugins.randomness import OTHER_GENERATORS, generators_used
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from sure_dist.studies.parameters import Cell
 

@@ -9,7 +9,7 @@ from sure_dist.engine.settings import about, shown
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.families.user.code import CodeFailure
 from sure_dist.inputs.names import choose
-from sure_dist.inputs.promises import Breach, Promise
+from sure_dist.plugins.promises import Breach, Promise
 from sure_dist.studies.base import Study
 from sure_dist.studies.parameters import REQUIRED
 

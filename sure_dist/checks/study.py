@@ -12,9 +12,9 @@ import numpy as np
 from sure_dist.checks.report import cell_of
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import USER_ERRORS
-from sure_dist.inputs.promises import Promise
-from sure_dist.inputs.randomness import generators_used
+from sure_dist.plugins.failures import USER_ERRORS
+from sure_dist.plugins.promises import Promise
+from sure_dist.plugins.randomness import generators_used
 from sure_dist.store.names import check_names
 from sure_dist.studies.base import Block
 from sure_dist.studies.user import USE_RNG, Calls, UserStudy

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import is_python_file
+from sure_dist.plugins.loading import is_python_file
 from sure_dist.store.requests import Request
 
 

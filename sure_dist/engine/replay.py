@@ -13,7 +13,8 @@ from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.stored import files_of, stored_order
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files, read_file
-from sure_dist.inputs.plugins import is_python_file, raising
+from sure_dist.plugins.failures import raising
+from sure_dist.plugins.loading import is_python_file
 from sure_dist.store.journal import Journal
 
 

@@ -14,7 +14,7 @@ from sure_dist.families.base import Family, Problem
 from sure_dist.families.catalogue import FAMILIES, family_class
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
-from sure_dist.inputs.plugins import Plugin, is_plugin, load_plugin
+from sure_dist.plugins.loading import Plugin, is_plugin, load_plugin
 
 _NEED_A_DESIGN = ("least_squares", "nested_subsets", "subsets", "best_subset", "ridge", "nearest_neighbors")
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from sure_dist.families.base import Family
-from sure_dist.inputs.plugins import is_plugin
+from sure_dist.plugins.loading import is_plugin
 
 FAMILIES = {
     "shrinkage": "shrinkage.Shrinkage",

@@ -1,1 +1,1 @@
-"""What users bring: tables of numbers and their own code."""
+"""What users bring: files, tables of numbers and names."""

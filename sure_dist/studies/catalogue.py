@@ -6,7 +6,7 @@ from importlib import import_module
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
-from sure_dist.inputs.plugins import is_plugin
+from sure_dist.plugins.loading import is_plugin
 from sure_dist.studies.base import Study
 
 STUDIES = {

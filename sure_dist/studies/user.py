@@ -11,12 +11,13 @@ import numpy as np
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import advice
-from sure_dist.inputs.plugins import RAISING, USER_ERRORS, error_line, load_plugin, user_traceback
-from sure_dist.inputs.promises import Breach, Promise
-from sure_dist.inputs.randomness import OTHER_GENERATORS, disturbed, global_states, names_other_generators
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.generators import Generators
 from sure_dist.numerics.keys import stream_key
+from sure_dist.plugins.failures import RAISING, USER_ERRORS, error_line, user_traceback
+from sure_dist.plugins.loading import load_plugin
+from sure_dist.plugins.promises import Breach, Promise
+from sure_dist.plugins.randomness import OTHER_GENERATORS, disturbed, global_states, names_other_generators
 from sure_dist.studies.base import Block, Failure, Simulation, Study
 from sure_dist.studies.parameters import Cell, Parameter
 from sure_dist.studies.signature import Signature

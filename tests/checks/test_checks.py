@@ -9,7 +9,7 @@ from sure_dist.cli.check import check as command
 from sure_dist.errors import InputError
 from sure_dist.families.catalogue import FAMILIES
 from sure_dist.families.shrinkage import Shrinkage
-from sure_dist.inputs import randomness
+from sure_dist.plugins import randomness
 
 ROOT = Path(__file__).parents[2]
 COPIES = ROOT / "tests/plugins/families.py"

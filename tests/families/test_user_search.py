@@ -10,7 +10,7 @@ from sure_dist.families.user.jumps import find_jump
 from sure_dist.families.user.sketch import Sketch
 from sure_dist.families.user.survey import _levels, survey
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.promises import Breach
+from sure_dist.plugins.promises import Breach
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from tests.families.user_families import ROOT, family, rows_given, sure
 from tests.simulate import make_cell

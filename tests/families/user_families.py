@@ -5,7 +5,7 @@ from pathlib import Path
 from sure_dist.families.base import Problem
 from sure_dist.families.user.family import UserFamily
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import load_plugin
+from sure_dist.plugins.loading import load_plugin
 from tests.simulate import simulate
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ import scipy.stats
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import raising
+from sure_dist.plugins.failures import raising
 from sure_dist.studies.user import UserStudy
 from tests.simulate import assert_mean, make_cell, simulate
 

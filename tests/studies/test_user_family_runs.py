@@ -7,7 +7,7 @@ import pytest
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import raising
+from sure_dist.plugins.failures import raising
 from sure_dist.studies.excess_optimism.study import ExcessOptimism
 from tests.simulate import assert_mean, make_cell
 

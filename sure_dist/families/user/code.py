@@ -11,11 +11,12 @@ import numpy as np
 from sure_dist.errors import InputError, ParameterError, SureDistError
 from sure_dist.families.base import Problem
 from sure_dist.inputs.names import advice
-from sure_dist.inputs.plugins import USER_ERRORS, Plugin, error_line, user_traceback
-from sure_dist.inputs.promises import Breach, Promise
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
+from sure_dist.plugins.failures import USER_ERRORS, error_line, user_traceback
+from sure_dist.plugins.loading import Plugin
+from sure_dist.plugins.promises import Breach, Promise
 
 CACHED_VALUES = 2**17  # The user's code gets about this many values a call. Changing it can change last bits.
 MAX_IDENTITY = 5000

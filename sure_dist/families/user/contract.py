@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sure_dist.families.user.domain import Grid, Range
-from sure_dist.inputs.promises import Breach, Promise
-from sure_dist.inputs.randomness import OTHER_GENERATORS
 from sure_dist.numerics.arrays import Array
+from sure_dist.plugins.promises import Breach, Promise
+from sure_dist.plugins.randomness import OTHER_GENERATORS
 
 
 class Rule(NamedTuple):

@@ -18,14 +18,14 @@ from sure_dist.families.user.sketch import Sketch, learn_sketch
 from sure_dist.families.user.stein import stein_term
 from sure_dist.families.user.stencil import Stencil, settle
 from sure_dist.families.user.survey import survey
-from sure_dist.inputs.plugins import Plugin
-from sure_dist.inputs.promises import Breach, Promise
-from sure_dist.inputs.randomness import names_other_generators
 from sure_dist.numerics.arrays import Array, Integers
 from sure_dist.numerics.keys import stream_key
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.numerics.rows import row_dot
 from sure_dist.numerics.sampling import GAUSSIAN, Noise, uniforms
+from sure_dist.plugins.loading import Plugin
+from sure_dist.plugins.promises import Breach, Promise
+from sure_dist.plugins.randomness import names_other_generators
 
 _PILOT_ROWS = 16  # Long rows need as many: a family may turn on only a few coefficients of each.
 _PILOT_POSITIONS = 7

@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from sure_dist.families.user.code import CodeFailure, rows_together
-from sure_dist.inputs.plugins import RAISING
 from sure_dist.numerics.arrays import Array
+from sure_dist.plugins.failures import RAISING
 from sure_dist.studies.base import Block, Failure
 from sure_dist.studies.excess_optimism.simulation import Replications
 

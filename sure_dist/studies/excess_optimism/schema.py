@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 from sure_dist.families.catalogue import FAMILIES
 from sure_dist.families.limits import MAX_DRAWS
 from sure_dist.inputs.names import choose
-from sure_dist.inputs.plugins import is_plugin
+from sure_dist.plugins.loading import is_plugin
 from sure_dist.studies.parameters import TEXT, Parameter, number, one_of, whole
 from sure_dist.studies.signals import SIGNALS
 

@@ -6,9 +6,9 @@ from sure_dist.families.base import Family
 from sure_dist.families.catalogue import family_class
 from sure_dist.families.tiles import across_centres
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import is_plugin, load_plugin
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.lanes import WIDTH
+from sure_dist.plugins.loading import is_plugin, load_plugin
 from sure_dist.studies.base import Simulation, Study, Theory
 from sure_dist.studies.excess_optimism.batches import Batches, batch_size
 from sure_dist.studies.excess_optimism.model import Model

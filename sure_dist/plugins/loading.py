@@ -1,15 +1,10 @@
-"""Load ``file.py:Name`` from the source that a job carries, and report its errors in the user's own terms."""
+"""Load ``file.py:Name`` from the source that a job carries."""
 
 import ast
 import hashlib
 import importlib.metadata
 import linecache
-import os
 import sys
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import decode_source
@@ -20,26 +15,9 @@ from typing import Any
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import advice
-
-USER_ERRORS = (Exception, SystemExit)
-"""What counts as a failure of the user's code. An interrupt does not."""
+from sure_dist.plugins.failures import USER_ERRORS, user_traceback
 
 MODULE_PREFIX = "sure_dist_plugin_"
-RAISING = ContextVar("raising", default=False)
-
-_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
-_MAX_MESSAGE = 500
-_MAX_TRACEBACK = 8000
-
-
-@contextmanager
-def raising() -> Iterator[None]:
-    """Let failures of the user's code propagate instead of being recorded, so that a debugger can stop at them."""
-    token = RAISING.set(True)
-    try:
-        yield
-    finally:
-        RAISING.reset(token)
 
 
 @dataclass(frozen=True)
@@ -79,7 +57,7 @@ def load_plugin(files: Files, reference: str) -> Plugin:
     imported = imported_modules(tree)
     _refuse_local_modules(file, imported, path.parent)
     if "numba" in imported:
-        from sure_dist.inputs.numba_cache import cache_by_source
+        from sure_dist.plugins.numba_cache import cache_by_source
 
         cache_by_source(MODULE_PREFIX)
     # With no modification time, linecache never replaces these lines by those of a file on this machine.
@@ -97,24 +75,6 @@ def load_plugin(files: Files, reference: str) -> Plugin:
     return Plugin(name, vars(module)[name], tree, files, reference)
 
 
-def error_line(error: BaseException) -> str:
-    """The type and message of ``error`` on one line."""
-    summary = traceback.TracebackException(type(error), error, None, compact=True)
-    text = " ".join(str(summary).split())
-    return _printable(f"{type(error).__name__}: {text}" if text else type(error).__name__, _MAX_MESSAGE)
-
-
-def user_traceback(error: BaseException, frames: bool = True) -> str:
-    """The traceback of ``error`` and its causes, without the frames of this package."""
-    report = traceback.TracebackException(type(error), error, error.__traceback__ if frames else None)
-    waiting = [report]
-    while waiting:
-        part = waiting.pop()
-        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_PACKAGE)]
-        waiting += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
-    return _printable("".join(report.format()).rstrip(), _MAX_TRACEBACK)
-
-
 def imported_modules(tree: ast.Module) -> set[str]:
     """The top-level modules that the file imports anywhere, inside functions too."""
     found = set()
@@ -128,12 +88,6 @@ def imported_modules(tree: ast.Module) -> set[str]:
 
 def is_python_file(name: str) -> bool:
     return name.lower().endswith(".py")
-
-
-def _printable(text: str, limit: int) -> str:
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} ... {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _refuse_local_modules(file: str, modules: set[str], folder: Path) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sure_dist.inputs.plugins import imported_modules
+from sure_dist.plugins.loading import imported_modules
 
 OTHER_GENERATORS = "the global random state of np.random or random, or from a new default_rng()"
 

@@ -5,7 +5,8 @@ import pytest
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
-from sure_dist.inputs.plugins import error_line, load_plugin, user_traceback
+from sure_dist.plugins.failures import error_line, user_traceback
+from sure_dist.plugins.loading import load_plugin
 
 
 def on_a_worker(source, name="f"):
@@ -28,7 +29,7 @@ def test_a_failure_at_load_shows_its_causes_and_none_of_our_frames():
     text = str(caught.value)
     assert "KeyError" in text
     assert "SystemExit: no" in text
-    assert "plugins.py" not in text
+    assert "loading.py" not in text
 
 
 @pytest.mark.parametrize(
