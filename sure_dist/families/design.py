@@ -1,11 +1,13 @@
 """A design matrix and its one factorisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 
 from sure_dist.numerics.arrays import Array
+from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.sampling import GAUSSIAN
 
 
 class Design:
@@ -52,7 +54,7 @@ class Design:
         left, singular_values, _ = np.linalg.svd(triangle, full_matrices=False)
         kept = singular_values > singular_values[0] * max(self.n, self.p) * np.finfo(float).eps
         if kept.sum() < self.p:
-            return with_fixed_signs(basis @ left[:, kept])
+            return fixed_basis(basis @ left[:, kept])
         return np.ascontiguousarray(basis * np.sign(np.diag(triangle)))
 
     @cached_property
@@ -68,7 +70,16 @@ class Design:
         return self.matrix / np.where(self.column_norms > 0, self.column_norms, 1)
 
 
-def with_fixed_signs(columns: Array) -> Array:
-    """Each with its largest entry positive. LAPACK's signs can flip with rounding, and they decide what is drawn."""
-    largest = np.take_along_axis(columns, np.abs(columns).argmax(axis=0)[None], axis=0)
-    return np.ascontiguousarray(columns * np.sign(largest))
+def fixed_basis(columns: Array, splits: Sequence[int] = ()) -> Array:
+    """Other orthonormal columns with the same span between each two ``splits``, which depend on those spans alone.
+
+    LAPACK's choice within a span, even of a sign, turns on the processor's rounding, and the basis decides what is
+    drawn. This one is Gram–Schmidt on the projections of fixed random vectors.
+    """
+    groups = np.split(columns, list(splits), axis=1)
+    vectors = GAUSSIAN.draw(stream_key("basis"), np.arange(max(group.shape[1] for group in groups)), len(columns))
+    turned = []
+    for group in groups:
+        turn, triangle = np.linalg.qr((vectors[: group.shape[1]] @ group).T)
+        turned.append(group @ (turn * np.sign(np.diag(triangle))))
+    return np.ascontiguousarray(np.hstack(turned))

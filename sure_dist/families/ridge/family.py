@@ -7,7 +7,7 @@ import numpy as np
 
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.base import Drawn, Family, Fit, Problem, Tiles
-from sure_dist.families.design import with_fixed_signs
+from sure_dist.families.design import fixed_basis
 from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.families.tiles import drawn, report
@@ -19,6 +19,7 @@ from sure_dist.numerics.rows import SHORT_ROW
 
 MAX_CONDITION = 1e40
 _ORDINARY_CONDITION = 1e5  # Up to this, the usual SVD gives the smallest singular value to ten digits.
+_TIE = 1e-8  # Singular values this close leave their vectors to rounding, so they count as equal.
 
 
 class DiagonalShrinkage(Family):
@@ -110,7 +111,7 @@ class Ridge(DiagonalShrinkage):
             # Jacobi's method with full pivoting is accurate whatever the units of the columns.
             values, _, left, scales, _, _ = dgejsv(design.coordinates.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
             values = values * (scales[0] / scales[1])
-        return with_fixed_signs(left), values
+        return fixed_basis(left, (np.flatnonzero(values[1:] < (1 - _TIE) * values[:-1]) + 1).tolist()), values
 
     @cached_property
     def rotation(self) -> Array | None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sure_dist.families.design import Design
+from sure_dist.families.design import Design, fixed_basis
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, store_first, total
@@ -30,6 +30,8 @@ def ordered_rotation(columns: Array) -> tuple[Array, Integers]:
         adding = np.flatnonzero(_independent(columns))
         rotation, triangle = np.linalg.qr(columns[adding].T, mode="complete")
     rotation[:, : len(adding)] *= np.sign(np.diag(triangle))  # LAPACK's signs can turn on rounding.
+    if len(adding) < dimension:
+        rotation[:, len(adding) :] = fixed_basis(rotation[:, len(adding) :])
     return np.ascontiguousarray(rotation), adding
 
 
