@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sure_dist.checks.report import cell_of
+from sure_dist.checks.report import Finding, cell_of
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.user import contract
 from sure_dist.families.user.code import chunks
@@ -133,10 +133,12 @@ class FamilyChecks:
                         df[part] += table[:, -1] / 2
                 se = np.std(covariance - df, ddof=1) / math.sqrt(pairs)
                 if abs(np.mean(covariance - df)) > _STANDARD_ERRORS * se + _RARE:
-                    raise InputError(
+                    # A built-in family's df gives its control variate, so a bias there would be a fault.
+                    raise (InputError if self.family.df_is_unbiased(gaussian=True) else Finding)(
                         f"At {rule.at}, {self.name}.df averages {df.mean():.4g}, but the covariance that it should "
-                        f"estimate is {covariance.mean():.4g} (standard error {se:.2g}), so SURE is biased. df is the "
-                        "sum of ∂estimate_i/∂y_i, with no factor of 2 or σ², plus a term for any jumps in y."
+                        f"estimate is {covariance.mean():.4g} (standard error {se:.2g}), so SURE is biased before any "
+                        "tuning, and edf includes that bias. An unbiased df is the sum of ∂estimate_i/∂y_i, with no "
+                        "factor of 2 or σ², plus a term for any jumps in y."
                     )
 
     def replications_run(self) -> None:

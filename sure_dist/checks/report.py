@@ -14,6 +14,10 @@ from sure_dist.studies.base import Study
 from sure_dist.studies.parameters import REQUIRED
 
 
+class Finding(SureDistError):
+    """Something to know about the code that makes no result wrong. The other checks go on."""
+
+
 class Checks(Protocol):
     """A check raises if it fails, and may return a note. ``setting`` holds the parameters that they run with."""
 
@@ -25,13 +29,13 @@ class Checks(Protocol):
 @dataclass(frozen=True)
 class Result:
     name: str
-    outcome: Literal["passed", "failed", "not run"]
+    outcome: Literal["passed", "finding", "failed", "not run"]
     message: str = ""
 
 
 @dataclass(frozen=True)
 class Report:
-    """It is true if every check passed, and prints as the command shows it."""
+    """It is true if every check ran and none failed, and prints as the command shows it."""
 
     subject: str
     parameters: Mapping[str, Any]
@@ -39,7 +43,7 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        return all(result.outcome == "passed" for result in self.results)
+        return all(result.outcome in ("passed", "finding") for result in self.results)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -61,6 +65,8 @@ def run_checks(subject: str, checks: Checks) -> Report:
     for name, run in listed.items():
         try:
             results[name] = Result(name.value, "passed", run() or "")
+        except Finding as finding:
+            results[name] = Result(name.value, "finding", str(finding))
         except SureDistError as error:
             broken = error.promise if isinstance(error, Breach) else name
             message = error.traceback if isinstance(error, CodeFailure) else ""

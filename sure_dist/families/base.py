@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from sure_dist.families.control import LinearRule
 from sure_dist.families.design import Design
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.keys import Key
@@ -95,7 +96,10 @@ class Family(ABC):
     """Whether there is more than one s to choose from. If not, df must not depend on the data."""
 
     df_shortfall: float = 0.0
-    """How far the df at a fixed s is known to fall short of the covariance. Only a user's family can get it wrong."""
+    """How far the df at a typical fixed s measurably falls short of the covariance, for a note. No result uses it."""
+
+    typical_rule: LinearRule | None = None
+    """How the estimate at a typical s moves with y. Needed only where df may be biased, and the family mixes values."""
 
     projects: bool = True
     """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
@@ -158,6 +162,14 @@ class Family(ABC):
 
         ``y`` and the estimates are centres × draws × d. The df must broadcast to centres × draws.
         """
+
+    def estimates(self, y: Array, choice: Any) -> Array:
+        """The estimates of ``fixed``, with NaN for a row that fails. With one centre, ``y`` may be draws × d."""
+        return self.fixed(y.reshape(-1, *y.shape[-2:]), choice)[0].reshape(y.shape)
+
+    def df_is_unbiased(self, gaussian: bool) -> bool:
+        """Whether that is proved at every fixed s, so that edf may take the term there as its control variate."""
+        return gaussian or self.linear
 
     def stein(self, y: Array, fit: Fit) -> Array | None:
         """The divergence of the tuned estimate less the naive df, for families that have one."""

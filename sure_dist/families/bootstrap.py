@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sure_dist.families.base import Draws, Family
-from sure_dist.families.monte_carlo import centred, has_control, rows_at_once, trial
+from sure_dist.families.control import linearise_each
+from sure_dist.families.monte_carlo import controlled, rows_at_once, trial
 from sure_dist.families.resampling import gaussian_noise, resample, residual_noise
 from sure_dist.families.tiles import TiledDraws, TileNoise, suits_tiles
 from sure_dist.numerics.arrays import Array, Flags, Integers
@@ -128,22 +130,21 @@ def _draws(
     gaussian: bool,
 ) -> Draws:
     """Tune on ``noise(part, count)`` about the centres, a few draws of ``width`` random numbers at a time."""
-    controlled = has_control(family, gaussian)
-    choice = family.anchor(centres, variances) if controlled else None
-    # Residuals are added to an estimate, but Gaussian noise may be added to the data, which are far from one.
-    typical = family.tune(centres).estimate if gaussian and not controlled else centres
+    choice, rule = family.anchor(centres, variances), None
+    if not family.df_is_unbiased(gaussian):
+        rule = linearise_each(partial(family.estimates, choice=choice), centres, variances, family.typical_rule)
     out = np.empty((3, len(centres), draws))
     step = rows_at_once(family, width)
     for part, start in enumerate(range(0, draws, step)):
         shape = (len(centres), min(step, draws - start))
         values = noise(part, shape[1]).reshape(*shape, -1)
-        if not controlled:
-            found = centred(family, centres, values, variances, typical)
+        if rule:
+            found = controlled(family, centres, values, variances, rule)
         elif scanned := family.scan_rows(centres, choice, variances, values):
             found = scanned
         else:
             tried = trial(family, centres, values, variances, choice)
-            found = Draws(tried.fit.tuning, tried.edf(family, gaussian), tried.fit.df)
+            found = Draws(tried.fit.tuning, tried.edf, tried.fit.df)
         for target, field in zip(out, found, strict=True):
             target[:, start : start + step] = field.reshape(shape)
     return Draws(*out)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sure_dist.families.base import Draws, Family, Fit
+from sure_dist.families.control import LinearRule
 from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.jit import inline, kernel
 from sure_dist.numerics.lanes import WIDTH, Lanes, fma, load_first, splat, total
@@ -31,8 +32,10 @@ class Trial(NamedTuple):
     fixed_loss: Array
     train_error: Array
 
-    def edf(self, family: Family, gaussian: bool) -> Array:
-        return self.plain_term - self.fixed_term if has_control(family, gaussian) else self.plain_term
+    @property
+    def edf(self) -> Array:
+        """Only for a family whose df is unbiased, as then the term at the fixed s has mean 0."""
+        return self.plain_term - self.fixed_term
 
 
 def rows_at_once(family: Family, width: int) -> int:
@@ -42,11 +45,6 @@ def rows_at_once(family: Family, width: int) -> int:
     """
     shared = family.rows_in_lanes or width > family.dimension
     return max(family.values_at_once // width, min(WIDTH, _MOST_VALUES // width) if shared else 1, 1)
-
-
-def has_control(family: Family, gaussian: bool) -> bool:
-    """Whether the term at a fixed s is known to have mean zero, so that edf may subtract it."""
-    return (gaussian or family.linear) and not family.df_shortfall
 
 
 def trial(family: Family, centres: Array, noise: Array, variances: Array, choice: Any) -> Trial:
@@ -67,15 +65,11 @@ def trial(family: Family, centres: Array, noise: Array, variances: Array, choice
     return Trial(y, fit, sums[0] - fit.df, fixed_term, *sums[2:])
 
 
-def centred(family: Family, centres: Array, noise: Array, variances: Array, typical: Array) -> Draws:
-    """The same step where a fixed s gives no control variate.
-
-    ⟨``typical``, noise⟩ is one under any noise of mean 0. It serves best if the estimates about a centre lie near it.
-    """
+def controlled(family: Family, centres: Array, noise: Array, variances: Array, rule: LinearRule) -> Draws:
+    """The same step where df may be biased, with the term of a linear ``rule`` as the control variate."""
     y, fit = _tuned(family, np.ascontiguousarray(centres), np.ascontiguousarray(noise))
-    moves = fit.estimate.reshape(noise.shape) - typical[:, None]
-    covariances = row_dot(moves.reshape(y.shape), noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
-    return Draws(fit.tuning, covariances - fit.df, fit.df)
+    covariances = row_dot(fit.estimate, noise.reshape(y.shape)) / variances.repeat(noise.shape[1])
+    return Draws(fit.tuning, covariances - rule.term(noise, variances) - fit.df, fit.df)
 
 
 def _tuned(family: Family, centres: Array, noise: Array) -> tuple[Array, Fit]:

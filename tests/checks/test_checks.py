@@ -59,9 +59,6 @@ def test_sound_families_pass(name):
         ("Nested", "def df(self, y, s): return (abs(y) > s).sum()", "batch equals its rows"),
         ("Soft", "linear = True", "linear, if declared"),
         ("Soft", "smooth = True", "smooth, if declared"),
-        ("Shrinkage", "def df(self, y, s): return 23.5 / (1 + s)", "df matches the covariance"),
-        ("Soft", "def estimate(self, y, s): return y * (abs(y) > s)", "df matches the covariance"),
-        ("Nested", "def df(self, y, s): return s + (s == 4)", "df matches the covariance"),
     ],
 )
 def test_each_broken_family_fails_the_right_check(tmp_path, base, body, broken):
@@ -69,6 +66,22 @@ def test_each_broken_family_fails_the_right_check(tmp_path, base, body, broken):
     report = check(f"{tmp_path}/mine.py:Mine")
     assert failed(report) == [broken], str(report)
     assert not report
+
+
+@pytest.mark.parametrize(
+    ("base", "body"),
+    [
+        ("Shrinkage", "def df(self, y, s): return 23.5 / (1 + s)"),
+        ("Soft", "def estimate(self, y, s): return y * (abs(y) > s)"),
+        ("Nested", "def df(self, y, s): return s + (s == 4)"),
+    ],
+)
+def test_a_biased_df_is_a_finding_and_the_other_checks_still_run(tmp_path, base, body):
+    (tmp_path / "mine.py").write_text(f"{COPIES.read_text()}\nclass Mine({base}):\n    {body}\n")
+    report = check(f"{tmp_path}/mine.py:Mine")
+    others = [(result.name, result.outcome) for result in report.results if result.outcome != "passed"]
+    assert others == [("df matches the covariance", "finding")]
+    assert report.passed
 
 
 def test_a_family_that_is_too_rough_to_search_is_told_to_use_a_grid(tmp_path):

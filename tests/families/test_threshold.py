@@ -147,8 +147,8 @@ def test_the_anchor_gives_nearly_the_best_control_variate(kind, variance):
     noise, variances = np.sqrt(variance) * rng.standard_normal((1, 200, n)), np.array([variance])
     found = trial(family, centre, noise, variances, family.anchor(centre, variances))
     in_hindsight = trial(family, centre, noise, variances, np.median(found.fit.tuning, keepdims=True))
-    spread = found.edf(family, gaussian=True).std()
-    assert spread < 1.2 * in_hindsight.edf(family, gaussian=True).std() < found.plain_term.std() / 5
+    spread = found.edf.std()
+    assert spread < 1.2 * in_hindsight.edf.std() < found.plain_term.std() / 5
 
 
 def test_the_oracle_risks_of_the_paper_sweep():

@@ -5,7 +5,8 @@ from scipy import special, stats
 
 from sure_dist.families.base import Draws, Problem
 from sure_dist.families.bootstrap import gaussian_bootstrap, gaussian_draws, scanned_draws
-from sure_dist.families.monte_carlo import centred, trial
+from sure_dist.families.control import LinearRule
+from sure_dist.families.monte_carlo import controlled, trial
 from sure_dist.families.resampling import gaussian_noise, residual_noise
 from sure_dist.families.threshold import Garrote, SoftThreshold, sparse
 from sure_dist.families.threshold.short import LONGEST_SORTED
@@ -68,7 +69,7 @@ def full_scan(family, centre, variance, draws):
     variances = np.array([variance])
     anchor = family.anchor(centre[None], variances)
     found = trial(family, means[None], np.sqrt(variance) * np.vstack(noise)[None, :draws], variances, anchor)
-    return found.fit.tuning, found.edf(family, gaussian=True), found.fit.df
+    return found.fit.tuning, found.edf, found.fit.df
 
 
 def draw(family, centre, variance, draws):
@@ -131,9 +132,8 @@ def test_resampled_residuals_get_only_the_centre_as_a_control_variate(kind, n, c
     controls = np.einsum("ci,cdi,c->cd", centres, values, 1 / variances).ravel()
     expected = np.reshape([plain.fit.tuning, plain.plain_term - controls, plain.fit.df], (3, count, draws))
     np.testing.assert_allclose([*scanned_draws(family, centres, variances, noise, draws)], expected, atol=1e-11)
-    np.testing.assert_allclose(
-        np.reshape(centred(family, centres, values, variances, centres), expected.shape), expected, atol=1e-11
-    )
+    found = controlled(family, centres, values, variances, LinearRule(centres, 0 * centres))
+    np.testing.assert_allclose(np.reshape(found, expected.shape), expected, atol=1e-11)
 
 
 def test_the_look_ahead_alone_never_hides_the_minimum(monkeypatch):

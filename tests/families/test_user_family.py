@@ -30,6 +30,7 @@ def assert_same(found, expected, names, tolerance, sigma=1.0):
 def test_a_copy_of_shrinkage_agrees_with_the_built_in_one(name, given):
     given = {"n": 12, "signal": "weak_sparsity", "amplitude": 2, "sigma": 2.0} | given
     found, expected = mine(name, 300, **given), simulate(300, family="shrinkage", **given)
+    np.testing.assert_allclose(found.pop("df_shortfall"), 0, atol=1e-6)
     assert found.keys() == expected.keys()
     assert_same(found, expected, found.keys() - {"tuning"}, 5e-3 if name == "WholeLine" else 3e-4, given["sigma"])
     if name in ("Shrinkage", "NanAtInfinity"):
@@ -105,14 +106,6 @@ def test_the_data_do_not_swamp_a_perturbation_bootstrap_whose_df_falls_short():
     assert family("HardWithoutJumps", np.zeros(1000)).df_shortfall
     found = mine("HardWithoutJumps", 60, n=1000, signal="zero", bootstrap="perturbation", bootstrap_draws=20)
     assert found["edf_bootstrap"].std() < 13
-
-
-def test_the_control_variate_is_off_where_its_mean_is_not_zero():
-    given = {"n": 30, "signal": "weak_sparsity"}
-    for name, noise, controlled in [("Soft", "gaussian", 1), ("Soft", "laplace", 0), ("Shrinkage", "laplace", 1)]:
-        found = mine(name, 50, noise=noise, **given)
-        assert found["edf_fixed"].all()
-        np.testing.assert_array_equal(found["edf"], found["edf_plain"] - controlled * found["edf_fixed"])
 
 
 @pytest.mark.parametrize("bootstrap", ["parametric", "perturbation", "residual"])

@@ -246,3 +246,30 @@ class SoftLeading(Soft):
 
     def df(self, y, s):
         return super().df(y[:, :5], s)
+
+
+class HardAtCp:
+    """Hard thresholding at √2, which is charged only its number of nonzeros."""
+
+    s_grid = (2**0.5,)
+
+    def estimate(self, y, s):
+        return y * (abs(y) > s)
+
+    def df(self, y, s):
+        return (abs(y) > s).sum(axis=-1)
+
+
+class RidgeWithIntercept(Ridge):
+    """Its df leaves out the intercept."""
+
+    def __init__(self, x):
+        super().__init__(x - x.mean(axis=0))
+
+    def estimate(self, y, s):
+        return y.mean(axis=-1, keepdims=True) + super().estimate(y, s)
+
+
+class RidgeWithCountedIntercept(RidgeWithIntercept):
+    def df(self, y, s):
+        return 1 + super().df(y, s)

@@ -120,7 +120,6 @@ def test_the_oracle_threshold_has_no_exact_risk_where_columns_mix_other_noise(fa
     mixing = {"n": 30, "p": 8, "design": "orthogonal"}
     assert not is_known(**mixing, signal="strong_sparsity", noise="laplace")
     assert is_known(**mixing, signal="strong_sparsity")
-    assert is_known(**mixing, signal="zero", noise="laplace")
     assert is_known(design_file="axes.npy", signal="strong_sparsity", noise="laplace")
 
 

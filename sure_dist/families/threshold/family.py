@@ -55,7 +55,17 @@ class SoftThreshold(Family):
         return anchors(centres, variances, self._garrote)
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
-        return np.array([oracle_threshold(self.rule, centre, noise)])
+        if self.keeps_the_law(noise):
+            return np.array([oracle_threshold(self.rule, centre, noise)])
+        from sure_dist.families.oracle import pilot_oracle
+        from sure_dist.families.user.search import Plan
+
+        knots = np.arange(-6, math.log(np.abs(centre).max() + 30), 0.25)  # Logarithms of t.
+        return pilot_oracle(self, centre, noise, Plan(np.array([-np.inf, *knots, np.inf]), monotone=False), np.exp)
+
+    def keeps_the_law(self, noise: Noise) -> bool:
+        """Whether a coordinate's noise has the law of an observation's. A column that mixes several changes it."""
+        return noise.gaussian or self.basis is None or np.count_nonzero(self.basis) == self.dimension
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
         estimate, df = self._apply(y.reshape(-1, y.shape[2]), np.repeat(choice, y.shape[1]))

@@ -2,8 +2,9 @@
 
 import math
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import expit
@@ -11,6 +12,8 @@ from scipy.special import expit
 from sure_dist.errors import InputError
 from sure_dist.families.user.code import Code, Values, chunks, joined
 from sure_dist.numerics.arrays import Array
+
+Call: TypeAlias = Callable[[Array, Any], Values]
 
 MAX_GRID = 10**5
 
@@ -33,12 +36,15 @@ class Grid:
         """What the user's code receives as s, for ``rows`` rows at one position."""
         return self.values[int(position)]
 
-    def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
-        """The whitened estimate and the df of each row of ``y``, in the user's units, at its own position."""
+    def fit(self, y: Array, positions: Array, call: Call | None = None) -> tuple[Array, Array]:
+        """The whitened estimate and the df of each row of ``y``, in the user's units, at its own position.
+
+        ``call`` stands in for the code, if failures are to be treated in another way.
+        """
         estimate, df = np.empty(y.shape), np.empty(len(y))
         for position in np.unique(positions):
             rows = positions == position
-            estimate[rows], df[rows], _ = self.code(y[rows], self.values[int(position)])
+            estimate[rows], df[rows], _ = (call or self.code)(y[rows], self.values[int(position)])
         return self.code.whitened(estimate), df
 
 
@@ -72,9 +78,9 @@ class Range:
     def at(self, y: Array, positions: float | Array, with_df: bool = True) -> Values:
         return self.code(y, self.argument(positions, len(y)), with_df)
 
-    def fit(self, y: Array, positions: Array) -> tuple[Array, Array]:
+    def fit(self, y: Array, positions: Array, call: Call | None = None) -> tuple[Array, Array]:
         """As for a grid."""
-        fits = [self.at(y[part], positions[part]) for part in chunks(*y.shape)]
+        fits = [(call or self.code)(y[part], self.argument(positions[part], len(y[part]))) for part in chunks(*y.shape)]
         return self.code.whitened(joined([fit.estimate for fit in fits])), joined([fit.df for fit in fits])
 
     def with_limits(self, y: Array) -> "Range":

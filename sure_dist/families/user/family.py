@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sure_dist.families.base import Family, Fit, Problem
+from sure_dist.families.control import LinearRule, linearise
+from sure_dist.families.oracle import pilot_oracle
 from sure_dist.families.user import contract
 from sure_dist.families.user.code import CACHED_VALUES, Code, CodeFailure, chunks, rows_together
 from sure_dist.families.user.domain import Grid, Range, domain_of, working_rows
-from sure_dist.families.user.oracle import oracle_position
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.sketch import Sketch, learn_sketch
 from sure_dist.families.user.stein import stein_term
@@ -31,6 +32,7 @@ _PILOT_ROWS = 16  # Long rows need as many: a family may turn on only a few coef
 _PILOT_POSITIONS = 7
 _PILOT_ATTEMPTS = 8  # Sets of rows to draw, in search of some on which the code works.
 _ANCHOR_DRAWS = 3
+_SLIGHT = 0.005  # A bias in df that is too small to mention.
 _TIE = 1e-9  # Values of SURE within this share of each other count as equal.
 
 
@@ -69,24 +71,36 @@ class UserFamily(Family):
     def linear(self) -> bool:  # type: ignore[override]
         return self.code.flag("linear")
 
+    def df_is_unbiased(self, gaussian: bool) -> bool:
+        """Never known. No test could show it, as the bias may lie in draws that are rare."""
+        return False
+
+    @cached_property
+    def typical_rule(self) -> LinearRule:  # type: ignore[override]
+        return linearise(partial(self.estimates, choice=self._typical_choice), self._typical())
+
     @cached_property
     def df_shortfall(self) -> float:  # type: ignore[override]
-        """The covariance less the mean df at a typical s, or 0 if that is within 5 standard errors of 0.
-
-        The usual cause is an estimate that jumps, whose df counts only the slopes.
-        """
-        centre, n = self._typical()[None], self.problem.n
+        """0 unless it is over 5 standard errors. The usual cause is a df that counts slopes, and misses jumps."""
+        n, terms = self.problem.n, []
         draws = np.arange(np.clip(10**6 // n, 20, 2000))
-        terms = np.empty(len(draws))
         try:
-            choice = self.anchor(centre, np.ones(1))
             for part in chunks(len(draws), n):
-                noise = GAUSSIAN.draw(stream_key("df"), draws[part], n)
-                estimate, df = self.fixed((centre + noise)[None], choice)
-                terms[part] = row_dot(estimate[0] - centre, noise) - df[0]
+                noise = GAUSSIAN.draw(stream_key("df"), draws[part], n)[None]
+                estimate, df = self.fixed(self._typical() + noise, self._typical_choice)
+                terms += list(row_dot(estimate[0], noise[0]) - self.typical_rule.term(noise, np.ones(1)) - df[0])
         except CodeFailure:
             return 0.0
-        return float(terms.mean()) if abs(terms.mean()) > 5 * terms.std(ddof=1) / math.sqrt(len(terms)) else 0.0
+        mean, se = np.mean(terms), np.std(terms, ddof=1) / math.sqrt(len(terms))
+        return float(mean) if abs(mean) > 5 * se + _SLIGHT else 0.0
+
+    @cached_property
+    def _typical_choice(self) -> Array:
+        """The anchor for the typical mean or, if the code fails there, the oracle, which passes over failures."""
+        try:
+            return self.anchor(self._typical()[None], np.ones(1))
+        except CodeFailure:
+            return self.oracle(self._typical(), GAUSSIAN)
 
     @cached_property
     def pilot(self) -> Pilot:
@@ -165,7 +179,14 @@ class UserFamily(Family):
         return np.sort(positions.reshape(-1, _ANCHOR_DRAWS), axis=1)[:, _ANCHOR_DRAWS // 2]
 
     def oracle(self, centre: Array, noise: Noise) -> Array:
-        return np.array([oracle_position(self.domain, self.pilot.plan, centre, noise, self.linear)])
+        domain, plan = self.domain, self.pilot.plan
+        candidates = len(domain.values) if isinstance(domain, Grid) else plan
+        assert candidates is not None
+        return pilot_oracle(self, centre, noise, candidates)
+
+    def estimates(self, y: Array, choice: Array) -> Array:
+        rows, positions = self.code.in_units(y.reshape(-1, y.shape[-1])), np.repeat(choice, y.shape[-2])
+        return self.domain.fit(rows, positions, partial(self.code.tolerant, with_df=False))[0].reshape(y.shape)
 
     def fixed(self, y: Array, choice: Array) -> tuple[Array, Array]:
         count, draws, n = y.shape

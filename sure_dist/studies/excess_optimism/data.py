@@ -11,7 +11,7 @@ import numpy as np
 
 from sure_dist.families.base import Family
 from sure_dist.numerics.arrays import Array, Integers
-from sure_dist.numerics.keys import stream_key
+from sure_dist.numerics.keys import Key, stream_key
 from sure_dist.numerics.rows import row_dot, row_product
 from sure_dist.numerics.sampling import GAUSSIAN, normal_and_chi_square
 from sure_dist.studies.excess_optimism.model import Model
@@ -24,56 +24,67 @@ class Sample(NamedTuple):
     outside: Array
 
 
+class _Keys(NamedTuple):
+    """The streams of one copy of the data: for its noise, and for the length and direction of that outside the span."""
+
+    noise: Key
+    length: Key
+    direction: Key
+
+    @classmethod
+    def of(cls, label: Any) -> "_Keys":
+        return cls(*(stream_key(label, use) for use in cls._fields))
+
+
 class Source:
     """The data of one cell as ``family`` sees them. ``label`` names the data, and nothing of the method."""
 
     def __init__(self, model: Model, family: Family, label: Any) -> None:
         self.model, self.family = model, family
-        self._keys = {use: stream_key(label, use) for use in ("noise", "length", "direction", "test")}
+        self._training, self._test = _Keys.of(label), _Keys.of((label, "test"))
         self.centre = self._coordinates(model.mean[None])[0]
         unreached = None if family.basis is None else model.mean_outside
         self.bias_outside = 0.0 if unreached is None else float(unreached @ unreached)
         """The part of the loss that no estimate in the span can avoid."""
 
     def sample(self, replications: Integers) -> Sample:
+        return self._sample(self._training, replications)
+
+    def test_error(self, replications: Integers, estimate: Array) -> Array:
+        """The squared distance from ``estimate`` to an independent copy of the data, which paired cells share."""
+        errors, outside = self._sample(self._test, replications)
+        errors += self.centre
+        errors -= estimate
+        return row_dot(errors, errors) + outside
+
+    def residuals(self, replications: Integers, estimate: Array) -> Array:
+        """The n differences between the data and ``estimate``."""
+        if self.family.basis is None or not self.model.noise.gaussian:
+            residuals = self._full_noise(self._training, replications)
+            residuals += self.model.mean
+            residuals -= self._in_full(estimate)
+            return residuals
+        # Taking the estimate off in the span spares a pass over the basis.
+        (inside, rest), rank = self._gaussian_parts(self._training, replications), self.family.dimension
+        misses = self.centre - estimate
+        inside[:, :rank] += misses if self._rotation_rows is None else row_product(misses, self._rotation_rows)
+        inside[:, rank:] += self.bias_outside**0.5
+        return self._assembled(self._training, replications, inside, rest)
+
+    def _sample(self, keys: _Keys, replications: Integers) -> Sample:
         if self.family.basis is not None and self.model.noise.gaussian:
-            inside, rest = self._gaussian_parts(replications)
+            inside, rest = self._gaussian_parts(keys, replications)
             rank, rotation = self.family.dimension, self.family.rotation
             outside = rest + ((inside[:, rank:] + self.bias_outside**0.5) ** 2).sum(axis=1)
             inside = np.ascontiguousarray(inside[:, :rank])
             return Sample(inside if rotation is None else row_product(inside, rotation), outside)
-        noise = self._full_noise(replications)
+        noise = self._full_noise(keys, replications)
         if self.family.basis is None:
             return Sample(noise, np.zeros(len(noise)))
         inside = self._coordinates(noise)
         if self.model.mean_outside is not None:
             noise += self.model.mean_outside
         return Sample(inside, np.maximum(row_dot(noise, noise) - row_dot(inside, inside), 0))
-
-    def residuals(self, replications: Integers, estimate: Array) -> Array:
-        """The n differences between the data and ``estimate``."""
-        if self.family.basis is None or not self.model.noise.gaussian:
-            residuals = self._full_noise(replications)
-            residuals += self.model.mean
-            residuals -= self._in_full(estimate)
-            return residuals
-        # Taking the estimate off in the span spares a pass over the basis.
-        (inside, rest), rank = self._gaussian_parts(replications), self.family.dimension
-        misses = self.centre - estimate
-        inside[:, :rank] += misses if self._rotation_rows is None else row_product(misses, self._rotation_rows)
-        inside[:, rank:] += self.bias_outside**0.5
-        return self._assembled(replications, inside, rest)
-
-    def test_error(self, replications: Integers, estimate: Array, loss: Array) -> Array:
-        """The squared distance from ``estimate`` to an independent copy of the data."""
-        n, key = self.model.n, self._keys["test"]
-        if self.model.noise.gaussian:
-            along, across = normal_and_chi_square(key, replications, n - 1.0)
-            return (np.sqrt(loss) + along) ** 2 + across
-        errors = self.model.noise.draw(key, replications, n)
-        errors += self.model.mean
-        errors -= self._in_full(estimate)
-        return row_dot(errors, errors)
 
     @cached_property
     def _span(self) -> Array:
@@ -90,19 +101,19 @@ class Source:
     def _rotation_rows(self) -> Array | None:
         return None if self.family.rotation is None else np.ascontiguousarray(self.family.rotation.T)
 
-    def _gaussian_parts(self, replications: Integers) -> tuple[Array, Array]:
+    def _gaussian_parts(self, keys: _Keys, replications: Integers) -> tuple[Array, Array]:
         n, size = self._span.shape
-        _, rest = normal_and_chi_square(self._keys["length"], replications, float(n - size))
-        return GAUSSIAN.draw(self._keys["noise"], replications, size), rest
+        _, rest = normal_and_chi_square(keys.length, replications, float(n - size))
+        return GAUSSIAN.draw(keys.noise, replications, size), rest
 
-    def _full_noise(self, replications: Integers) -> Array:
+    def _full_noise(self, keys: _Keys, replications: Integers) -> Array:
         if self.model.problem.design is None or not self.model.noise.gaussian:
-            return self.model.noise.draw(self._keys["noise"], replications, self.model.n)
-        return self._assembled(replications, *self._gaussian_parts(replications))
+            return self.model.noise.draw(keys.noise, replications, self.model.n)
+        return self._assembled(keys, replications, *self._gaussian_parts(keys, replications))
 
-    def _assembled(self, replications: Integers, inside: Array, rest: Array) -> Array:
+    def _assembled(self, keys: _Keys, replications: Integers, inside: Array, rest: Array) -> Array:
         """Rows of n values with the coordinates ``inside`` in the span, and the squared length ``rest`` across it."""
-        direction = GAUSSIAN.draw(self._keys["direction"], replications, self.model.n)
+        direction = GAUSSIAN.draw(keys.direction, replications, self.model.n)
         direction -= row_product(row_product(direction, self._span), self._span_rows)
         direction *= np.sqrt(rest / np.maximum(row_dot(direction, direction), 1e-300))[:, None]
         direction += row_product(inside, self._span_rows)

@@ -122,15 +122,11 @@ def _positive_part(setting: Setting, offset: int) -> Facts:
 
 
 def threshold(setting: Setting) -> Facts:
-    """Soft thresholding and the garrote. Only the oracle's risk is known, and that needs the law of a coordinate.
-
-    Columns that mix several observations change that law unless it is Gaussian. At t = 0 or ∞ its variance is enough.
-    """
+    """Soft thresholding and the garrote. Only the oracle's risk is known, and that needs the law of a coordinate."""
     family, noise = cast("SoftThreshold", setting.family), setting.model.noise
-    oracle = family.oracle(setting.centre, noise)[0]
-    mixed = family.basis is not None and np.count_nonzero(family.basis) > family.dimension
-    if mixed and not noise.gaussian and 0 < oracle < np.inf:
+    if not family.keeps_the_law(noise):
         return Facts()
+    oracle = family.oracle(setting.centre, noise)[0]
     return Facts({"loss_oracle": total_risk(family.rule, setting.centre, oracle, noise)})
 
 

@@ -58,7 +58,7 @@ def known_values(cell: Cell, model: Model, family: Family) -> Theory:
     if "train_error" in exact:
         exact["train_error"] += model.n - family.dimension
 
-    if model.noise.gaussian or family.linear:
+    if family.df_is_unbiased(model.noise.gaussian):
         exact["edf_fixed"] = 0.0
         if found.minimises_sure:
             _apply_theorem_1(exact, bound)

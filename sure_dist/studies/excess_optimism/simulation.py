@@ -1,11 +1,13 @@
 """What one replication records."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sure_dist.families.base import Family
 from sure_dist.families.bootstrap import Bootstrap, gaussian_bootstrap, residual_bootstrap
+from sure_dist.families.control import linearise
 from sure_dist.families.monte_carlo import Trial, rows_at_once, trial
 from sure_dist.numerics.arrays import Array, Flags, Integers
 from sure_dist.numerics.jit import kernel
@@ -28,6 +30,9 @@ class Replications:
         self.cell, self.model, self.family = cell, model, family
         self.source = Source(model, family, label)
         self.oracle = family.oracle(self.source.centre, model.noise)
+        self.rule = None
+        if not family.df_is_unbiased(model.noise.gaussian):
+            self.rule = linearise(partial(family.estimates, choice=self.oracle), self.source.centre)
         self.bootstrap_key = stream_key(label, "bootstrap")
         self.nonzero = None if model.coefficients is None else model.coefficients != 0
 
@@ -53,18 +58,21 @@ class Replications:
         family, source = self.family, self.source
         noise, outside = source.sample(replications)
         found = trial(family, source.centre[None], noise[None], np.ones(1), self.oracle)
-        fit, loss = found.fit, found.loss + source.bias_outside
+        fit = found.fit
         values = {
             "tuning": fit.tuning,
             "train_error": found.train_error + outside,
-            "test_error": source.test_error(replications, fit.estimate, loss),
-            "loss": loss,
+            "test_error": source.test_error(replications, fit.estimate),
+            "loss": found.loss + source.bias_outside,
             "loss_oracle": found.fixed_loss + source.bias_outside,
             "df_naive": fit.df,
             "edf_plain": found.plain_term,
             "edf_fixed": found.fixed_term,
-            "edf": found.edf(family, self.model.noise.gaussian),
+            "edf": found.edf,
         }
+        if self.rule:
+            control = self.rule.term(noise[None], np.ones(1))
+            values["edf"], values["df_shortfall"] = found.plain_term - control, found.fixed_term - control
         if self.nonzero is not None and (kept := family.kept(found.y, fit)) is not None:
             values["true_positives"], values["false_positives"] = _count_kept(kept, self.nonzero)
         if (stein := family.stein(found.y, fit)) is not None:
