@@ -8,14 +8,20 @@ import numpy as np
 
 from sure_dist.errors import InputError
 from sure_dist.estimation.observations import Roles
-from sure_dist.inputs.tables import Column, Table
-from sure_dist.inputs.tables.cells import parse_columns
+from sure_dist.inputs.tables import Column, Options, Table
+from sure_dist.inputs.tables.cells import text_column
 
 _SOURCE = "the data"
 
 
 def gather(
-    y: Any, x: Any, se: Any, response: str | None, predictors: Sequence[str] | None, ignore: Sequence[str]
+    y: Any,
+    x: Any,
+    se: Any,
+    response: str | None,
+    predictors: Sequence[str] | None,
+    ignore: Sequence[str],
+    factors: Sequence[str] = (),
 ) -> tuple[Table, Roles]:
     """One table from the arguments of ``estimate``, and the part that each of its columns plays."""
     if isinstance(y, str) and _is_table(x) and response is None:  # estimate("y", family, frame)
@@ -45,8 +51,8 @@ def gather(
     for column in columns:
         if len(column.values) != size:
             raise InputError(f"{response} has {size} rows, but {column.name} has {len(column.values)}.")
-    table = Table(y.source, columns, y.rows) if isinstance(y, Table) else Table(_SOURCE, columns, range(1, size + 1))
-    return table, Roles(str(response), se, predictors, ignore, x_given=x is not None)
+    table = replace(y, columns=columns) if isinstance(y, Table) else Table(_SOURCE, columns, range(1, size + 1))
+    return table, Roles(str(response), se, predictors, ignore, factors, x_given=x is not None)
 
 
 def _is_table(value: Any) -> bool:
@@ -101,4 +107,4 @@ def _series(name: str, series: Any) -> Column:
 
 
 def _objects(name: str, cells: list[Any]) -> Column:
-    return parse_columns([name], ("" if cell is None else str(cell).strip() for cell in cells))[0]
+    return text_column(name, ["" if cell is None else str(cell).strip() for cell in cells], Options())

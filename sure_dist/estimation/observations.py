@@ -1,10 +1,11 @@
 """From a table to the response, its standard errors and the predictors, on the rows that are complete."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,10 +17,10 @@ from sure_dist.numerics.arrays import Array, Flags, Integers
 LARGEST = 1e100  # Squares of values up to this, and down to its inverse, stay finite.
 
 _MEASUREMENT = re.compile(
+    r"(?!\d+[.)] +[^\W\d])"  # Not a numbered level, such as 1. Yes
     r"[-+(<>~]?[$€£¥]? ?[-+]?\d[\d., ]*\D{0,8}"  # 5%, <0.1, $1,200, (3), 70 kg
     r"|(\d+ days )?\d+[-/.:]\d+[-/.:]\d+.*"  # A date, a time, or pandas' duration.
 )
-_CURE = "Leave it out with --ignore (ignore= in Python), or name it among the predictors to use it as it is."
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Roles:
     se: str | None
     predictors: Sequence[str] | None
     ignore: Sequence[str]
+    factors: Sequence[str]
     x_given: bool
 
 
@@ -61,8 +63,13 @@ def observations(table: Table, roles: Roles, every_column: bool, intercept: bool
         raise InputError(f"{response.name} cannot be both the response and its standard error.")
     measured = [response] if se is None else [response, se]
     predictors = _predictors(table, roles, measured, every_column)
+    factors = {table.column(name, "factor").name for name in roles.factors}
+    if unused := factors - {column.name for column in predictors}:
+        raise InputError(f"{min(unused)} is listed among the factors, but it is not a predictor.")
+    predictors = [_as_factor(column) if column.name in factors else column for column in predictors]
+    _refuse_doubtful(table, measured, predictors, roles)
     for column in measured + [column for column in predictors if not column.is_text]:
-        if len(rows := np.flatnonzero(np.abs(table.numbers(column)) > LARGEST)):
+        if len(rows := np.flatnonzero(np.abs(column.values) > LARGEST)):
             raise InputError(f"{table.place(column, rows[0])}: the value is past {LARGEST:g}. Change its units.")
     if se is not None and len(rows := np.flatnonzero(se.values < 1 / LARGEST)):
         raise InputError(f"{table.place(se, rows[0])}: a standard error must be positive, not {se.values[rows[0]]:g}.")
@@ -78,7 +85,8 @@ def observations(table: Table, roles: Roles, every_column: bool, intercept: bool
     _refuse_repeats(names, "With its dummies, the design")
     if predictors and x is None:
         raise InputError(f"No predictor varies ({', '.join(terms)}), so there is nothing to tune.")
-    notes = [note for column in predictors for note in _notes(column, [names[j] for j in terms[column.name]])]
+    notes = list(table.notes)
+    notes += [note for column in predictors for note in _notes(column, [names[j] for j in terms[column.name]])]
     if roles.predictors is None and not roles.x_given:
         notes += [
             f"{column.name} counts up from {start}, and is used as a number. If it only labels the rows, ignore it."
@@ -103,8 +111,6 @@ def _predictors(table: Table, roles: Roles, measured: list[Column], every_column
         return columns
     columns = [column for column in table.columns if id(column) not in taken and (every_column or roles.x_given)]
     _refuse_repeats([column.name for column in columns], table.source)
-    for column in columns:
-        _refuse_doubtful(table, column, measured[0], roles.x_given)
     return columns
 
 
@@ -114,27 +120,62 @@ def _refuse_repeats(names: list[str], source: str) -> None:
             raise InputError(f"{source} has {count} columns named {name}. Give each its own name.")
 
 
-def _refuse_doubtful(table: Table, column: Column, response: Column, in_x: bool) -> None:
-    """A column that was not asked for by name must look like a predictor. One ``in_x`` may count, as time does."""
-    levels, label = set(column.words.values()), f"{table.source}: column {column.name}"
+def _as_factor(column: Column) -> Column:
+    """Each value as a level: the numbers in their order, and then the words."""
+    if column.categories:
+        return column
+    numbers = {row: value for row, value in enumerate(column.values.tolist()) if not np.isnan(value)}
+    levels = {value: repr(value + 0.0).removesuffix(".0") for value in sorted(set(numbers.values()))}
+    words = {row: levels[value] for row, value in numbers.items()} | column.words
+    categories = (*levels.values(), *sorted(set(column.words.values())))
+    return replace(column, values=np.full(len(column.values), np.nan), words=words, doubt=None, categories=categories)
+
+
+def _refuse_doubtful(table: Table, measured: list[Column], predictors: list[Column], roles: Roles) -> None:
+    """One error for all the columns that cannot be used, or that were not named and do not look like predictors."""
+    causes, doubtful = [], []
+    for at, column in enumerate(measured + predictors):
+        is_predictor, cause = at >= len(measured), None
+        if is_predictor and roles.predictors is None and (why := _doubt(column, measured[0], roles.x_given)):
+            cause = f"{table.source}: column {column.name} {why}."
+        elif not (is_predictor and column.is_text):
+            cause = table.fault(column)
+        if cause:
+            causes.append(cause)
+            doubtful += [column.name] * is_predictor
+    if doubtful:
+        causes.append(f"To make each value a level: {_option('--factors', doubtful)} (factors= in Python)")
+        if roles.predictors is None:
+            causes.append(f"To leave out: {_option('--ignore', doubtful)} (ignore= in Python)")
+            causes.append("To use a doubtful column as it is, name it among the predictors.")
+    if causes:
+        raise InputError("\n".join(causes))
+
+
+def _option(option: str, names: list[str]) -> str:
+    """As it is typed in a shell. A name that holds a comma needs the option to itself."""
+    values = names if any("," in name for name in names) else [",".join(names)]
+    return " ".join(f"{option} {shlex.quote(value)}" for value in values)
+
+
+def _doubt(column: Column, response: Column, in_x: bool) -> str | None:
+    """Why the column does not look like a predictor, if so. One ``in_x`` may count, as time does."""
     if column.is_identifier or (not in_x and column.counts_from in (0, 1)):
-        raise InputError(f"{label} looks like an identifier or a row number. {_CURE}")
-    if np.array_equal(column.values, response.values, equal_nan=True):
-        raise InputError(f"{label} is a copy of the response. {_CURE}")
+        return "looks like an identifier or a row number"
+    if np.array_equal(column.values, response.values, equal_nan=True) and not column.is_text:
+        return "is a copy of the response"
     if not column.is_text or column.categories:
-        return
+        return None
+    levels = set(column.words.values())
     if 2 * sum(bool(_MEASUREMENT.fullmatch(level)) for level in levels) > len(levels):
-        raise InputError(
-            f"{label} holds dates or numbers with units, such as {min(levels)[:60]!r}, which would become dummies. "
-            f"Write plain numbers. Otherwise: {_CURE}"
-        )
-    if len(levels) > max(2, len(column.words) / 2):
-        count = f"{len(levels)} different values in {len(column.words)} rows"
-        raise InputError(f"{label} looks like an identifier: it has {count}. {_CURE}")
+        return f"holds dates or numbers with units, such as {min(levels)[:60]!r}, where plain numbers are needed"
     spellings: dict[str, str] = {}
     for level in sorted(levels):
         if (other := spellings.setdefault(_likeness(level), level)) != level:
-            raise InputError(f"{label} holds both {other!r} and {level!r}. Spell them alike. Otherwise: {_CURE}")
+            return f"holds both {other!r} and {level!r}, which should be spelt alike"
+    if len(levels) > max(2, len(column.words) / 2):
+        return f"looks like an identifier: it has {len(levels)} different values in {len(column.words)} rows"
+    return None
 
 
 def _likeness(level: str) -> str:

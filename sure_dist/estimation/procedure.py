@@ -28,6 +28,7 @@ def estimate(
     response: str | None = None,
     predictors: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
+    factors: Sequence[str] = (),
     intercept: bool = True,
     standardize: bool | None = None,
     penalty: float | None = None,
@@ -40,7 +41,8 @@ def estimate(
     """Tune ``family`` by SURE on one data set, and estimate how far too low the minimum of SURE is.
 
     ``y`` is a vector, with predictors ``x`` as a matrix or DataFrame if there are any. Or it is a DataFrame whose
-    columns ``response``, ``se``, ``predictors`` and ``ignore`` name. Rows with missing values are dropped.
+    columns ``response``, ``se``, ``predictors`` and ``ignore`` name. Rows with missing values are dropped. Text,
+    and the predictors named in ``factors``, become dummies.
 
     The noise has standard deviation ``sigma``, or ``se`` for each row; with neither, it comes from least squares on all
     predictors. A design gets an unpenalised ``intercept``, and ridge ``standardize``s it unless told not to.
@@ -58,7 +60,7 @@ def estimate(
         if se is not None:
             raise InputError("Give sigma or se, not both.")
 
-    table, roles = gather(y, x, se, response, _names(predictors), _names(ignore) or ())
+    table, roles = gather(y, x, se, response, _names(predictors), _names(ignore) or (), _names(factors) or ())
     data = observations(table, roles, recipe.takes_every_column, intercept and recipe.plugin is None)
     if data.x is None and standardize:
         raise InputError("There are no predictors to standardize.")

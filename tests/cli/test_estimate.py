@@ -1,6 +1,8 @@
 """``sure-dist estimate`` as a user runs it."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -103,4 +105,63 @@ def test_it_loads_neither_the_cluster_nor_the_plotting_libraries():
     arguments = ["-X", "importtime", "-m", "sure_dist", "estimate", DIABETES, "--family", "ridge", "--response", "bp"]
     trace = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in trace.splitlines()}
-    assert imported & {"numpy", "dask", "zarr", "xarray", "pandas", "matplotlib", "scipy.stats"} == {"numpy"}
+    assert imported & {"numpy", "dask", "zarr", "xarray", "pandas", "matplotlib", "scipy.stats"} == {"numpy", "pandas"}
+
+
+X, Y = [1.5, 2.7, 3.1, 4.8, 5.2, 6.9, 7.4, 8.3], [2.1, 3.9, 3.6, 6.4, 6.1, 8.8, 8.2, 10.5]
+GROUPS = "abababba"
+
+
+def lines(template, labels=GROUPS):
+    return "".join(template.format(x=x, y=y, g=g) + "\n" for x, y, g in zip(X, Y, labels, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "n", "sigma"),
+    [
+        (lines("{g},{x},{y}"), "--response 3", 8, 0.551471),
+        (lines("{x} {y}"), "--response 2", 8, 0.513281),
+        ("x y kind\n" + lines('{x}   {y}\t"{g}"'), "--response y", 8, 0.551471),
+        (
+            "g,x,y\n" + lines("{g},{x},{y}", ["0", "1", "2+", "0", "1", "2+", "0", "1"]),
+            "--response y --factors g",
+            8,
+            0.601589,
+        ),
+        (
+            "g,x,y\n" + lines("{g},{x},{y}", [{"a": "1. Yes", "b": "2. No"}[g] for g in GROUPS]),
+            "--response y",
+            8,
+            0.551471,
+        ),
+        ("rownames,x,y\n" + lines("{g},{x},{y}", "12345678"), "--response y", 8, 0.513281),
+        ("rownames,x,y\n" + lines("{g},{x},{y}", "12345678"), "--response y --ignore rownames", 8, 0.513281),
+        (("°C,y\n" + lines("{x},{y}")).encode("cp1252"), "--response y", 8, 0.513281),
+        (("°C\ty\n" + lines("{x}\t{y}")).encode("utf-16"), "--response y", 8, 0.513281),
+        ("A trial of eight plants\n\nx y\n" + lines("{x} {y}").replace(".", ","), "--response y", 8, 0.513281),
+        ("x,y\n" + lines("{x},{y}").replace("4.8,", "?,"), "--response y", 7, 0.525347),
+    ],
+    ids=range(11),
+)
+def test_published_layouts_are_read_and_the_note_gives_options_that_read_them_alike(content, options, n, sigma):
+    arguments = ("-", "--family", "least_squares", *options.split())
+    found = as_json(*arguments, input=content)
+    assert (found["n"], found["sigma"]) == (n, pytest.approx(sigma, abs=1e-6))
+    guesses = re.search(r"read with (.*)\. Give", "\n".join(found["notes"]))[1]
+    assert as_json(*arguments, *shlex.split(guesses), input=content) == found
+
+
+def test_one_message_names_every_doubtful_column_with_the_option_to_paste():
+    labels = [f"{j},{name},2020-01-0{j},{j % 3 or 'none'}" for j, name in enumerate("abcdefgh", 1)]
+    content = "id,full name,date,dose,x,y\n" + lines("{g},{x},{y}", labels)
+    arguments = ("-", "--family", "least_squares", "--response", "y")
+    message = run(*arguments, input=content).stderr
+    assert all(f"column {name}" in message for name in ("id", "full name", "date", "dose"))
+    cure = shlex.split(re.search(r"To leave out: (.*) \(", message)[1])
+    assert as_json(*arguments, *cure, input=content)["sigma"] == pytest.approx(0.513281, abs=1e-6)
+
+
+def test_a_cell_of_the_first_row_is_no_name_and_the_error_says_why():
+    result = run("-", "--family", "ridge", "--response", "2.1", input=lines("{g},{x},{y}"))
+    assert result.exit_code == 2
+    assert "Row 1 is data, so the columns are named by number" in result.stderr

@@ -54,6 +54,13 @@ def test_categories_keep_their_order():
     assert list(fit(FRAME[["y"]].assign(g=dose)).coefficients) == ["g=low", "g=high"]
 
 
+def test_factors_make_levels_of_numbers_in_their_order():
+    frame = FRAME[["y"]].assign(id=[10, 2.5, 9] * 10)
+    means = frame.groupby("id")["y"].mean()
+    expected = {"id=9": means[9] - means[2.5], "id=10": means[10] - means[2.5]}
+    assert fit(frame, factors="ID").coefficients == pytest.approx(expected)
+
+
 def test_consecutive_years_are_a_predictor_with_a_note():
     result = fit(FRAME.assign(year=range(1947, 1977)))
     assert list(result.coefficients) == ["a", "b", "year"]
@@ -131,6 +138,7 @@ def test_a_doubtful_column_is_used_only_by_name(values, message):
         (FRAME, {"response": "yy"}, "Unknown response column 'yy'. Did you mean y?"),
         (FRAME, {"response": None}, "Name the response"),
         (FRAME, {"predictors": ["a", "y"]}, "y is a predictor twice, or also the response"),
+        (FRAME, {"factors": ["y"]}, "y is listed among the factors, but it is not a predictor"),
         (FRAME, {"predictors": ["c"]}, "Unknown predictor column 'c'"),
         (FRAME.assign(a=[*FRAME["a"][1:], "low"]), {}, "row 30, column a: 'low' is not a number"),
         (FRAME.assign(a=[*FRAME["a"][1:], np.inf]), {}, "row 30, column a: the value is infinite"),

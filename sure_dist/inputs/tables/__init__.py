@@ -12,32 +12,36 @@ from numpy.typing import NDArray
 from sure_dist.errors import InputError
 from sure_dist.inputs.tables.delimited import read_delimited
 from sure_dist.inputs.tables.sheets import read_sheet
-from sure_dist.inputs.tables.table import Column, Table
+from sure_dist.inputs.tables.table import Column, Options, Table
 
-__all__ = ["Column", "Table", "read_matrix", "read_table"]
-
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+__all__ = ["Column", "Options", "Table", "read_matrix", "read_table"]
 
 
-def read_table(name: str, content: bytes, *, named: bool = True, sheet: str | None = None) -> Table:
-    """The table in the file ``name``. ``named`` says that it must have a header; otherwise it may have one."""
+def read_table(name: str, content: bytes, options: Options) -> Table:
+    """The table in the file ``name``."""
     suffix = PurePath(name).suffix.lower()
-    if suffix in _SPREADSHEETS:
-        return read_sheet(name, content, named, sheet)
-    if sheet is not None:
-        raise InputError(f"{name} is not a spreadsheet, so it has no sheet {sheet!r}.")
-    if suffix == ".npy":
-        return _read_array(name, content)
-    return read_delimited(name, content, named)
+    if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return read_sheet(name, content, options)
+    if options.sheet is not None:
+        raise InputError(f"{name} is not a spreadsheet, so it has no sheet {options.sheet!r}.")
+    if suffix != ".npy":
+        return read_delimited(name, content, options)
+    if options != Options(response=options.response):
+        raise InputError(f"{name} holds only an array, so leave out the options for reading text.")
+    return _read_array(name, content)
 
 
 def read_matrix(name: str, content: bytes) -> NDArray[np.float64]:
     """The finite numbers in a file, less its header and row names. A vector is one column."""
-    table = read_table(name, content, named=False)
+    table = read_table(name, content, Options())
     for column in table.columns:
         if column.is_identifier:
             raise InputError(f"{name}: column {column.name} numbers the rows. Delete it, or rename it if it is data.")
-    return np.column_stack([table.numbers(column, complete=True) for column in table.columns])
+        if fault := table.fault(column):
+            raise InputError(fault)
+        if len(missing := np.flatnonzero(column.missing)):
+            raise InputError(f"{table.place(column, missing[0])}: the value is missing or NaN. Fill it in.")
+    return np.column_stack([column.values for column in table.columns])
 
 
 def _read_array(name: str, content: bytes) -> Table:

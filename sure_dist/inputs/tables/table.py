@@ -1,6 +1,7 @@
 """A table in memory, which remembers where each value came from."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,27 @@ _COUNTER = re.compile(
     r"(?i)index|idx|obs|no\.?|nr\.?|#"
     r"|(rows?|case|subject|patient|participant|respondent|sample|record)([\W_]?(names?|no|num|number))?"
 )
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says about a file, as in the options of ``estimate``. The rest is guessed."""
+
+    header: bool | None = None
+    sep: str | None = None
+    decimal: str | None = None
+    na: tuple[str, ...] = ()
+    skip: int | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    response: str | None = None
+
+    def __str__(self) -> str:
+        """As they would be typed."""
+        typed = vars(self) | {"sep": {" ": "space", "\t": "tab"}.get(self.sep or "", self.sep)}
+        names = [name for name in ("sheet", "encoding", "sep", "decimal", "skip") if typed[name]]
+        header = "--header" if self.header else "--no-header"
+        return " ".join([*(f"--{name} {shlex.quote(str(typed[name]))}" for name in names), header])
 
 
 @dataclass(frozen=True)
@@ -64,16 +86,22 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """``rows`` numbers the rows as the user sees them in ``source``."""
+    """``rows`` numbers the rows as the user sees them in ``source``, and ``notes`` say what was guessed.
+
+    ``row_names`` are columns that are used only if they are asked for by name.
+    """
 
     source: str
     columns: list[Column]
     rows: Sequence[int]
+    row_names: Sequence[Column] = ()
+    notes: Sequence[str] = ()
 
     def column(self, name: str, role: str) -> Column:
         """The column that the user means by ``name``, whatever its letter case."""
-        found = choose(name, dict.fromkeys(column.name for column in self.columns), f"{role} column")
-        first, *others = (column for column in self.columns if column.name == found)
+        columns = [*self.columns, *self.row_names]
+        found = choose(name, dict.fromkeys(column.name for column in columns), f"{role} column")
+        first, *others = (column for column in columns if column.name == found)
         if others:
             raise InputError(f"{self.source} has {len(others) + 1} columns named {found}. Give each its own name.")
         return first
@@ -81,17 +109,15 @@ class Table:
     def place(self, column: Column, row: int | np.integer) -> str:
         return f"{self.source}, row {self.rows[int(row)]}, column {column.name}"
 
-    def numbers(self, column: Column, complete: bool = False) -> NDArray[np.float64]:
-        """The values of a column that must be numeric: finite or, unless it must be ``complete``, NaN where missing."""
+    def fault(self, column: Column) -> str | None:
+        """What keeps the column from being used as numbers, if anything. Missing values do not."""
         if column.doubt is not None:
-            raise InputError(f"{self.place(column, column.doubt[0])}: {column.doubt[1]}")
+            return f"{self.place(column, column.doubt[0])}: {column.doubt[1]}"
         if column.words:
             row, word = next(iter(column.words.items()))
-            cure = "Correct it" if complete else "Correct it, or write NA if it is missing"
-            cure = "This column must hold numbers" if column.is_text else cure
-            raise InputError(f"{self.place(column, row)}: {word[:60]!r} is not a number. {cure}.")
+            cure = f"Correct it or, if it marks a missing value, give estimate --na {shlex.quote(word[:60])}"
+            cure = "This column must hold numbers." if column.is_text else cure
+            return f"{self.place(column, row)}: {word[:60]!r} is not a number. {cure}"
         if len(infinite := np.flatnonzero(np.isinf(column.values))):
-            raise InputError(f"{self.place(column, infinite[0])}: the value is infinite. Correct or remove it.")
-        if complete and len(missing := np.flatnonzero(column.missing)):
-            raise InputError(f"{self.place(column, missing[0])}: the value is missing or NaN. Fill it in.")
-        return column.values
+            return f"{self.place(column, infinite[0])}: the value is infinite. Correct or remove it."
+        return None
