@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import Marker
 from sure_dist.analysis.results import (
+    Columns,
     Conditions,
     Results,
     axes_of,
@@ -16,9 +18,10 @@ from sure_dist.analysis.results import (
     replications,
     short_labels,
     store_cells,
+    tested_variables,
 )
 from sure_dist.analysis.stream import Box, Stream, Values, as_rows
-from sure_dist.analysis.summary import Account, Columns, Statuses, assemble, count_statuses
+from sure_dist.analysis.summary import Account, Statuses, assemble, count_statuses, means
 from sure_dist.errors import InputError
 from sure_dist.numerics.moments import count_true
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING, STATUS
@@ -31,7 +34,7 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
     their data. The difference is then taken replication by replication, over the ``count`` that both have. Elsewhere
     the cells are independent: the means are over ``count`` and ``versus_count`` replications, the standard error is
     √(se₁² + se₂²), and the other counts are sums over both cells. Results without the store's attributes, such as a
-    DataArray, are always paired.
+    DataArray, are always paired. A difference has the study's caveats about either cell.
     """
     results = replications(results)
     if len(listed := conditions(versus)) != 1:
@@ -54,13 +57,15 @@ def compare(results: Results, versus: Conditions) -> xr.Dataset:
     sizes = singles.statuses.wanted
     alone = np.where(paired, pairs.ours.wanted * (pairs.theirs.wanted == 0), sizes * (sizes[partners] == 0))
 
-    columns = {}
+    tested = tested_variables(results)
+    marker, columns = Marker(results, means(results, tested) if tested else {}), {}
     for name in singles.moments:
         apart, together = _unpaired(singles.columns(name), partners), pairs.columns(name)
         together |= {"exact": apart["exact"], "versus_count": together["count"]}
-        columns[name] = {key: np.where(paired, together[key], apart[key]) for key in apart} | {"paired": paired}
-        columns[name]["undefined"] += alone  # Its partner is excluded, and it is not.
-    return assemble(results, columns, versus=reference).drop_isel({axis: position})
+        found = {key: np.where(paired, together[key], apart[key]) for key in apart} | {"paired": paired}
+        found["undefined"] += alone  # Its partner is excluded, and it is not.
+        columns[name] = marker.marked(name, found, partners)
+    return assemble(results, columns, versus=reference, **marker.attributes).drop_isel({axis: position})
 
 
 def _share_data(results: xr.Dataset, partners: np.ndarray) -> np.ndarray:
@@ -81,6 +86,9 @@ def _unpaired(ours: Columns, partners: np.ndarray) -> Columns:
     with np.errstate(invalid="ignore"):
         found = {key: ours[key] - theirs[key] for key in ("mean", "exact", "finite_mean")}
     found |= {key: np.hypot(ours[key], theirs[key]) for key in ("se", "sd")}
+    with np.errstate(all="ignore"):  # Satterthwaite's rule. A cell with no variance adds nothing.
+        parts = [np.nan_to_num((side["se"] / found["se"]) ** 4 / side["effective_count"]) for side in (ours, theirs)]
+        found["effective_count"] = np.where(found["se"] > 0, 1 / sum(parts), np.nan)
     both = (_size(ours) > 0) & (_size(theirs) > 0)
     found |= {key: both * (ours[key] + theirs[key]) for key in ("failed", "infinite", "undefined", "pending")}
     counted = (ours["count"] > 0) & (theirs["count"] > 0)
@@ -144,7 +152,7 @@ class _Pairs(Account):
 
     def columns(self, name: str) -> Columns:
         found, more = super().columns(name), self._indeterminate[name]
-        found |= {key: np.where(more > 0, np.nan, found[key]) for key in ("mean", "se", "sd")}
+        found |= {key: np.where(more > 0, np.nan, found[key]) for key in ("mean", "se", "sd", "effective_count")}
         found["count"] = found["count"] + more
         found["infinite"] = found["infinite"] + more
         found["undefined"] = found["undefined"] - more

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from sure_dist.analysis.neighbourhood import Neighbourhood
-from sure_dist.analysis.results import Results, replications, store_cells
+from sure_dist.analysis.results import Columns, Results, replications, store_cells
 from sure_dist.analysis.stream import pieces
-from sure_dist.analysis.summary import Columns, Statuses, assemble, count_statuses
+from sure_dist.analysis.summary import Statuses, assemble, count_statuses
 from sure_dist.errors import InputError
 from sure_dist.numerics.moments import count_true
 from sure_dist.store.names import REPLICATION, STATUS

@@ -15,11 +15,15 @@ from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
 from sure_dist.store.names import REPLICATION, labels
+from sure_dist.studies.caveats import Caveats, caveats_of
 
 STATISTIC = "statistic"
 
 Results: TypeAlias = xr.Dataset | xr.DataArray | str | os.PathLike[str]
 """Per-replication values, or the path or URL of their store."""
+
+Columns: TypeAlias = dict[str, np.ndarray]
+"""By statistic, a flat array over the cells."""
 
 Conditions: TypeAlias = str | Sequence[str] | Mapping[str, Any]
 """One or more of AXIS=VALUE, or a mapping from axes to a value or a list of them."""
@@ -53,6 +57,16 @@ def replications(results: Results) -> xr.Dataset:
 def recorded(dataset: xr.Dataset, name: str, default: Any) -> Any:
     """One of the attributes that a store writes as JSON."""
     return json.loads(dataset.attrs[name]) if name in dataset.attrs else default
+
+
+def study_caveats(dataset: xr.Dataset) -> Caveats:
+    return caveats_of(dataset.attrs.get("study", ""))
+
+
+def tested_variables(dataset: xr.Dataset) -> list[str]:
+    """Those whose means the study has every summary test, if their replications are here."""
+    names = [test.variable for test in study_caveats(dataset).tested]
+    return [name for name in names if name in dataset.variables and REPLICATION in dataset.variables[name].dims]
 
 
 def axes_of(dataset: xr.Dataset) -> list[str]:
@@ -100,7 +114,10 @@ def is_numeric(dataset: xr.Dataset, axis: str) -> bool:
 
 
 def select(dataset: xr.Dataset, where: Conditions = (), quantities: str | Sequence[str] = ()) -> xr.Dataset:
-    """Keep the cells that match ``where``, and the named quantities. An axis may be given several values."""
+    """Keep the cells that match ``where``, and the named quantities. An axis may be given several values.
+
+    A tested variable that is not among the quantities stays as a coordinate.
+    """
     chosen: dict[str, list[int]] = {}
     for condition in conditions(where):
         axis, position = locate(dataset, condition)
@@ -109,6 +126,7 @@ def select(dataset: xr.Dataset, where: Conditions = (), quantities: str | Sequen
         valid = list(map(str, dataset.data_vars))
         asked = [quantities] if isinstance(quantities, str) else quantities
         names = list(dict.fromkeys(choose(name, valid, "quantity") for name in asked))
+        dataset = dataset.set_coords([name for name in tested_variables(dataset) if name not in names])
         dataset = dataset[names].assign_attrs(variables=json.dumps(names))  # The order asked for outranks the study's.
     return dataset.isel({axis: sorted(set(positions)) for axis, positions in chosen.items()})
 

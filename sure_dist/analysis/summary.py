@@ -1,19 +1,28 @@
 """Means and standard errors, with an account of every replication that is not in them."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from sure_dist.analysis.results import STATISTIC, Results, axes_of, by_cell, opened, recorded, replications, store_cells
+from sure_dist.analysis.caveats import Marker
+from sure_dist.analysis.results import (
+    STATISTIC,
+    Columns,
+    Results,
+    axes_of,
+    by_cell,
+    opened,
+    recorded,
+    replications,
+    store_cells,
+    tested_variables,
+)
 from sure_dist.analysis.stream import pieces
 from sure_dist.errors import InputError
 from sure_dist.numerics.moments import Moments, count_true, describe
 from sure_dist.store.names import DONE, FAILED, PENDING, REPLICATION, STATUS
-
-Columns: TypeAlias = dict[str, np.ndarray]
-"""By statistic, a flat array over the cells."""
 
 COUNTS = ("count", "failed", "infinite", "undefined", "pending")
 
@@ -22,7 +31,7 @@ def summarize(results: Results) -> xr.Dataset:
     """Reduce ``replication`` to a ``statistic`` dimension, for a Dataset of results or the store at a path or URL.
 
     mean         over the counted replications; infinite if any of them is
-    se           the Monte Carlo standard error of the mean
+    se           the Monte Carlo standard error of the mean; NaN where it is known to have none
     sd           the standard deviation of one replication
     count        replications with a value, infinite ones included
     failed       replications that raised
@@ -32,11 +41,23 @@ def summarize(results: Results) -> xr.Dataset:
     finite_mean  the mean of the other counted replications
     undefined    replications that ran but have no value: all of them where a cell lacks the quantity
     pending      replications not computed yet, or lost to damage
+    effective_count  how many replications the variance rests on
+    caveats      the sum of 2ⁱ over the reasons that apply, as the attribute ``caveats`` lists them; 0 if none does
     """
     results = replications(results)
+    shown = list(map(str, results.data_vars))
+    found = means(results, [*shown, *tested_variables(results)])
+    marker = Marker(results, found)
+    return assemble(results, {name: marker.marked(name, found[name]) for name in shown}, **marker.attributes)
+
+
+def means(results: xr.Dataset, names: Sequence[str]) -> dict[str, Columns]:
+    """The statistics of some variables, or of coordinates that ``select`` has kept, before any is marked."""
+    results = results.reset_coords([name for name in names if name in results.coords])
+    results = results.drop_vars(results.data_vars.keys() - set(names))
     account = Account(results)
     account.read(results)
-    return assemble(results, {name: account.columns(name) for name in account.moments})
+    return {name: account.columns(name) for name in account.moments}
 
 
 class Account:
@@ -75,6 +96,7 @@ class Account:
             "finite_mean": moments.finite_mean,
             "undefined": self.statuses.undefined(count),
             "pending": self.statuses.pending,
+            "effective_count": moments.effective_count,
         }
 
 
@@ -106,7 +128,7 @@ def count_statuses(status: np.ndarray) -> np.ndarray:
 def assemble(results: xr.Dataset, columns: Mapping[str, Columns], *more_axes: xr.Variable, **kind: str) -> xr.Dataset:
     """A Dataset with the cells and attributes of ``results``, and ``columns`` by variable along ``statistic``.
 
-    The attributes ``kind`` say what the numbers are, if not means. Each variable has them too, in case it is taken out.
+    The attributes ``kind`` say how to read the numbers. Each variable has them too, in case it is taken out.
     """
     sizes = {axis: results.sizes[axis] for axis in axes_of(results)} | {axis.dims[0]: axis.size for axis in more_axes}
     variables = {}

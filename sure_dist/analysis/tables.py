@@ -3,7 +3,7 @@
 import xarray as xr
 
 from sure_dist.analysis.formats.layout import QUANTITY, lay_out
-from sure_dist.analysis.formats.plain import aligned
+from sure_dist.analysis.formats.plain import aligned, footer
 from sure_dist.analysis.results import recorded
 from sure_dist.analysis.summary import present
 
@@ -18,9 +18,8 @@ def as_headline(summary: xr.Dataset) -> str:
         return ""
     layout = lay_out(summary[names], QUANTITY, _ROWS)
     table = aligned([*layout.stubs, *(f"{name} (se)" for name in names)], layout.lines, layout.to_right)
-    return (
-        table if len(layout.rows) == layout.all_rows else f"{table}({len(layout.rows)} of {layout.all_rows:,} cells)\n"
-    )
+    part = "" if len(layout.rows) == layout.all_rows else f"({len(layout.rows)} of {layout.all_rows:,} cells)\n"
+    return table + part + footer(*layout.footnotes.lines)
 
 
 def headline_quantities(results: xr.Dataset) -> list[str]:

@@ -78,13 +78,14 @@ def submit(
 
 
 def _show_results(goal: "Goal") -> None:
+    from sure_dist.analysis.results import select
     from sure_dist.analysis.summary import summarize
     from sure_dist.analysis.tables import as_headline, headline_quantities
     from sure_dist.api import results_of
 
     if sum(goal.request.wanted) <= _HEADLINE_REPLICATIONS:
         results = results_of(goal)
-        click.echo(as_headline(summarize(results[headline_quantities(results)])))
+        click.echo(as_headline(summarize(select(results, quantities=headline_quantities(results)))))
     click.echo(f"import xarray; results = xarray.open_zarr({str(goal.journal.location)!r})")
 
 

@@ -101,6 +101,9 @@ class Family(ABC):
     typical_rule: LinearRule | None = None
     """How the estimate at a typical s moves with y. Needed only where df may be biased, and the family mixes values."""
 
+    unbounded: bool = False
+    """Whether a user's range or grid reaches infinity."""
+
     projects: bool = True
     """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
 

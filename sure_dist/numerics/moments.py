@@ -1,19 +1,24 @@
-"""Means and spreads of many rows, gathered a piece at a time."""
+"""Means and spreads of many rows, gathered a piece at a time, and how far the spreads can be trusted."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.arrays import Array, Flags, Integers
 
 PIECE = 2**17
 """Rows are summed in pieces of this length. Cut them at its multiples, and even the rounding is always the same."""
 
-_CACHED = 2**18  # So many values stay in the processor's cache from one pass to the next.
+_CACHED = 2**17  # So many values stay in the processor's cache from one pass to the next.
+_ORDINARY_KURTOSIS = 10  # The exponential law has 9.
+_ROUNDING = 1e-12
 
 
 class Piece(NamedTuple):
-    """What ``Moments`` needs of one piece of some rows, by row. The mean is a ``rough`` value and the ``rest``."""
+    """What ``Moments`` needs of one piece of some rows, by row. The mean is a ``rough`` value and the ``rest``.
+
+    ``length`` is that of the vector of deviations. ``third`` and ``fourth`` sum the powers of that vector at length 1.
+    """
 
     count_finite: Integers
     above: Integers
@@ -21,6 +26,8 @@ class Piece(NamedTuple):
     rough: Array
     rest: Array
     length: Array
+    third: Array
+    fourth: Array
 
 
 def describe(values: Array) -> list[Piece]:
@@ -51,6 +58,7 @@ class Moments:
         self._shift = np.zeros(rows)
         self._mean = np.zeros(rows)
         self._length = np.zeros(rows)  # Of the vector of deviations. Unlike its square, it cannot overflow.
+        self._third, self._fourth = np.zeros((2, rows))  # As in ``Piece``.
 
     def add(self, rows: Integers, values: Array) -> None:
         """``values`` has a line for each of the distinct ``rows``. NaN is passed over."""
@@ -59,18 +67,23 @@ class Moments:
     def merge(self, rows: Integers, pieces: list[Piece]) -> None:
         """``add``, for values that ``describe`` has been through."""
         with np.errstate(all="ignore"):
-            for count, above, below, rough, rest, length in pieces:
-                self.above[rows] += above
-                self.below[rows] += below
-                self._merge(rows, count, rough, rest, length)
+            for piece in pieces:
+                self._merge(rows, piece)
 
-    def _merge(self, rows: Integers, count: Integers, rough: Array, rest: Array, length: Array) -> None:
+    def _merge(self, rows: Integers, piece: Piece) -> None:
+        count, above, below, rough, rest, length, third, fourth = piece
+        self.above[rows] += above
+        self.below[rows] += below
         before = self.count[rows]
         self._shift[rows] = np.where(before == 0, rough, self._shift[rows])
         step = (rough - self._shift[rows]) + rest - self._mean[rows]
         share = count / np.maximum(before + count, 1)
         self._mean[rows] += step * share
-        self._length[rows] = np.hypot(np.hypot(self._length[rows], length), step * np.sqrt(before * share))
+        whole = np.hypot(np.hypot(self._length[rows], length), step * np.sqrt(before * share))
+        unit = np.where(whole > 0, whole, np.inf)
+        old = _moved(before, self._length[rows] / unit, self._third[rows], self._fourth[rows], -step * share / unit)
+        new = _moved(count, length / unit, third, fourth, step * (1 - share) / unit)
+        self._length[rows], self._third[rows], self._fourth[rows] = whole, old[0] + new[0], old[1] + new[1]
         self.count[rows] += count
 
     @property
@@ -97,6 +110,40 @@ class Moments:
     def se(self) -> Array:
         return self.sd / np.sqrt(np.maximum(self.count, 1))
 
+    @property
+    def effective_count(self) -> Array:
+        """(Σd²)²/Σd⁴ for the deviations d: how many values the variance rests on. NaN if there is no variance.
+
+        It is about the number of events for a rare outcome, and a third of the count for normal values.
+        """
+        return 1 / np.where(self.sd > 0, self._fourth, np.nan)
+
+
+def rests_on_few(effective_count: Array, count: Integers, few: float = 5) -> Flags:
+    """Whether a variance rests on fewer than ``few`` values, and not merely because the sample is small.
+
+    Its relative error is about 1/√effective_count. Five events are the customary least for a normal approximation.
+    """
+    return effective_count < np.minimum(few, count / _ORDINARY_KURTOSIS)
+
+
+def is_constant(mean: Array, sd: Array) -> Flags:
+    """Whether the values differ by rounding at most."""
+    return sd <= _ROUNDING * abs(mean)
+
+
+def may_hide_outcomes(mean: Array, sd: Array, exact: Array) -> Flags:
+    """Whether all the values are one, and no ``exact`` mean confirms it. Another outcome may then be yet to come."""
+    return is_constant(mean, sd) & ~np.isclose(mean, exact, rtol=1e-9, atol=0)
+
+
+def _moved(count: Integers, length: Array, third: Array, fourth: Array, by: Array) -> tuple[Array, Array]:
+    """The sums of the third and fourth powers of d + ``by``, for deviations d as ``Piece`` describes them."""
+    squares, by = length * length, np.where(count > 0, by, 0)
+    cubes, moves = squares * length * third, count * by * by
+    fourths = squares * squares * fourth + by * (4 * cubes + by * (6 * squares + moves))
+    return cubes + by * (3 * squares + moves), fourths
+
 
 def _describe(values: Array) -> Piece:
     count = np.full(len(values), values.shape[1])
@@ -104,7 +151,7 @@ def _describe(values: Array) -> Piece:
     rough, mask = values.sum(axis=1) / count, None
     if not np.isfinite(rough).all():
         if not (finite := np.isfinite(values)).any() and np.isnan(values).all():
-            return Piece(0 * count, above, below, *np.zeros((3, len(values))))
+            return Piece(0 * count, above, below, *np.zeros((5, len(values))))
         if np.isinf(values).any():
             above, below = count_true(values == np.inf), count_true(values == -np.inf)
         count, mask = count_true(finite), np.negative(finite.view(np.int8))
@@ -120,12 +167,12 @@ def _describe(values: Array) -> Piece:
         return found if mask is None else _masked(found, mask[rows], out=found)
 
     size, scratch = np.maximum(count, 1), deviations(slice(None), rough)
-    rest, length = scratch.sum(axis=1) / size, _length(scratch)
+    rest, (length, third, fourth) = scratch.sum(axis=1) / size, _powers(scratch)
     share = size * (rest / length) ** 2  # Of the squared length, due to the error in ``rough``.
     length *= np.sqrt(np.fmax(1 - share, 0))
     if (cancelled := share > 0.5).any():
-        length[cancelled] = _length(deviations(cancelled, rough, rest))
-    return Piece(count, above, below, rough, rest, length)
+        length[cancelled], third[cancelled], fourth[cancelled] = _powers(deviations(cancelled, rough, rest))
+    return Piece(count, above, below, rough, rest, length, third, fourth)
 
 
 def count_true(flags: np.ndarray) -> Integers:
@@ -138,10 +185,20 @@ def _masked(values: Array, mask: np.ndarray, out: Array | None = None) -> Array:
     return np.bitwise_and(values.view(np.int64), mask, out=None if out is None else out.view(np.int64)).view(float)
 
 
-def _length(rows: Array) -> Array:
-    lengths = np.sqrt(np.square(rows).sum(axis=1))
-    doubtful = ~((lengths > 1e-140) & (lengths < 1e150))
+def _powers(rows: Array) -> Array:
+    """The last three fields of ``Piece``. Rows whose powers would overflow or vanish are scaled first."""
+    found = _unscaled_powers(rows)
+    doubtful = ~((found[0] > 1e-70) & (found[0] < 1e70))
     if doubtful.any() and (doubtful := doubtful & (rows != 0).any(axis=1)).any():
         scale = np.maximum(np.abs(rows[doubtful]).max(axis=1, initial=0), 1e-300)
-        lengths[doubtful] = scale * np.sqrt(np.square(rows[doubtful] / scale[:, None]).sum(axis=1))
-    return lengths
+        found[:, doubtful] = _unscaled_powers(rows[doubtful] / scale[:, None])
+        found[0, doubtful] *= scale
+    return found
+
+
+def _unscaled_powers(rows: Array) -> Array:
+    squares = np.square(rows)
+    total = squares.sum(axis=1)
+    length, unit = np.sqrt(total), np.where(total > 0, total, 1)
+    third = (squares * rows).sum(axis=1) / (unit * np.sqrt(unit))
+    return np.array([length, third, np.square(squares, out=squares).sum(axis=1) / (unit * unit)])

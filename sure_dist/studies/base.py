@@ -1,4 +1,4 @@
-"""The seam between the engine and whatever is simulated."""
+"""The seam between the engine and whatever is simulated. Readers of results need only that in ``caveats``."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping

@@ -87,7 +87,7 @@ def test_csv_and_json_hold_every_bit():
     assert text.startswith("eta,on,quantity,mean,se,count,failed,exact,")
     lines, records = list(csv.DictReader(io.StringIO(text))), json.loads(table(summary, "json"))
     for name, value in read(summary, eta=0.1 + 0.2, on=True).items():
-        assert math.isnan(value) or float(lines[0][name]) == records[0][name] == value
+        assert math.isnan(value) or name == "caveats" or float(lines[0][name]) == records[0][name] == value
     assert [lines[1][key] for key in ("eta", "on", "exact", "count")] == ["inf", "true", "", "30"]
     assert [records[1][key] for key in ("eta", "on", "exact")] == ["Infinity", True, None]
     assert json.loads(table(results({"x": [1, -math.inf]}), "json"))[0]["mean"] == "-Infinity"

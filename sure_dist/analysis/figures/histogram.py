@@ -7,7 +7,20 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from sure_dist.analysis.figures.style import BLUE, BOUND, EXACT, LARGEST, SIZE, Sheet, grid, key, legend_below, text
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
+from sure_dist.analysis.figures.style import (
+    BLUE,
+    BOUND,
+    EXACT,
+    LARGEST,
+    SIZE,
+    Sheet,
+    footnotes_below,
+    grid,
+    key,
+    legend_below,
+    text,
+)
 from sure_dist.analysis.figures.sweep import left_out
 from sure_dist.analysis.stream import pieces
 from sure_dist.analysis.summary import statistic
@@ -36,8 +49,10 @@ def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> 
         # Values that are all equal, or nearly, still need bins of some width.
         room = 0 if high - low > 1e-12 * abs(high) + 1 / LARGEST else 0.05 * abs(high) + 1 / LARGEST
         draw_histogram(axes, results, quantity, bin_edges(low - room, high + room, count), count)
+    footnotes = Footnotes(summary, statistic(summary, quantity, CAVEATS))
+    marks = f" ({','.join(footnotes.texts)})" if footnotes.texts else ""
     for label, value, style in (
-        ("simulated mean", mean, {"color": BLUE}),
+        ("simulated mean" + marks, mean, {"color": BLUE}),
         ("exact mean", exact, EXACT),
         ("bound on the mean", bound, BOUND),
     ):
@@ -51,6 +66,7 @@ def histogram_sheet(results: xr.Dataset, summary: xr.Dataset, quantity: str) -> 
     if infinite:
         axes.set_title(f"{infinite:,.0f} of {count:,.0f} values are infinite", fontsize=SIZE)
     legend_below(figure, keys)
+    footnotes_below(figure, footnotes.texts)
     words = f"The replications, and their mean ± one standard error. {left_out(summary, quantity)}".strip()
     return Sheet(quantity, quantity, words, "", figure)
 

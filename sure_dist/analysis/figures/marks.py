@@ -11,7 +11,7 @@ from matplotlib.transforms import ScaledTranslation, Transform
 
 from sure_dist.analysis.figures.roles import Roles
 from sure_dist.analysis.figures.style import CHARACTERS_PER_INCH, INFINITY_STRIP, LARGEST, SIZE, set_log, text
-from sure_dist.analysis.results import is_numeric, short_labels
+from sure_dist.analysis.results import is_numeric, short_labels, spread
 
 LOOSE_BOUNDS = "A bound far above the estimates leaves its panel."
 
@@ -88,6 +88,14 @@ class Across:
         elif finite.any():
             style = {"linestyle": "-" if joined and self.numeric else "", "markersize": 3.5, "linewidth": 1.0} | style
             axes.errorbar(x, y, abs(ends - y), **style)
+
+    def footnote(self, axes: Axes, values: np.ndarray, letters: list[str], shift: float, colour: str) -> None:
+        """Put the ``letters`` of their footnotes beside the points that have any."""
+        marked = np.flatnonzero((np.array(letters) != "") & (abs(values) < LARGEST))
+        x = self._at(shift)[np.argsort(self._order)]
+        for i in marked[spread(len(marked), _MOST_BARS)]:
+            words: dict[str, Any] = {"color": colour, "fontsize": SIZE - 2, "zorder": 6}
+            axes.annotate(letters[i], (x[i], values[i]), (2.5, 2.5), textcoords="offset points", **words)
 
     def known(self, axes: Axes, values: np.ndarray, shift: float, reach: float = LARGEST, **style: Any) -> bool:
         """A line through exact values or bounds, or a stroke at each that has no neighbour. False if there are none.

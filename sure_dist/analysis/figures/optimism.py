@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.figures import style
 from sure_dist.analysis.figures.marks import LOOSE_BOUNDS, Across, bars, bound_reach, shifts
 from sure_dist.analysis.figures.roles import Index, assign, axis_across, caption, describe
@@ -132,16 +133,20 @@ def _sheet(summary: xr.Dataset, plan: Plan, x: str | None, name: str, title: str
     across, n = Across(summary, roles), parameter(summary, "n").astype(float)
     figure, panels = style.grid(len(roles.panels), len(plan.columns), sharex=True)
     keys: dict[str, Any] = {}
+    names = [name for column in plan.columns for name in column.quantities.values() if name in summary]
+    caveats = [statistic(summary, name, CAVEATS)[roles.index(panel)] for name in names for panel in roles.panels]
+    footnotes = Footnotes(summary, np.array(caveats))
     for column, stack in zip(plan.columns, panels.T, strict=True):
         divided = column.per_observation and not np.isnan(n[counted]).any()  # A design file's n is not recorded.
         for panel, axes in zip(roles.panels, stack, strict=True):
-            keys |= _draw(axes, across, summary, column, roles.index(panel), n if divided else 1)
+            keys |= _draw(axes, across, summary, column, roles.index(panel), n if divided else 1, footnotes)
             across.prepare(axes, labelled=axes is stack[-1])
         stack[0].set_title(f"{column.title} / n" if divided else column.title, fontsize=style.SIZE + 1)
     for panel, axes in zip(roles.panels, panels[:, 0], strict=True):
         axes.set_ylabel("\n".join(style.text(words, 32) for words in describe(summary, panel)), fontsize=style.SIZE)
     order = [*(series.label for series in _SERIES), "exact", "upper bound"]
     style.legend_below(figure, {label: keys[label] for label in order if label in keys})
+    style.footnotes_below(figure, footnotes.texts)
     words = (
         f"Monte Carlo is the truth, by simulation, and the others are the means of its estimates. {plan.naive} "
         "Observed uses fresh data, and may be noisy enough to leave its panel. Bars are ± one standard error."
@@ -151,7 +156,13 @@ def _sheet(summary: xr.Dataset, plan: Plan, x: str | None, name: str, title: str
 
 
 def _draw(
-    axes: Axes, across: Across, summary: xr.Dataset, column: _Column, index: Index, divisor: np.ndarray | int
+    axes: Axes,
+    across: Across,
+    summary: xr.Dataset,
+    column: _Column,
+    index: Index,
+    divisor: np.ndarray | int,
+    footnotes: Footnotes,
 ) -> dict[str, Any]:
     """One panel. Returns its keys for the legend."""
 
@@ -167,9 +178,11 @@ def _draw(
         joined = across.numeric and (series != _TRUTH or np.isnan(exact).any())  # A solid line would hide the exact.
         line: dict[str, Any] = {"color": series.colour, "zorder": series.layer, "linewidth": 0.8}
         across.estimates(axes, mean, ends, shift, joined, **line, **series.marks)
+        letters = footnotes.letters(statistic(summary, column.quantities[series], CAVEATS)[index])
+        across.footnote(axes, mean, letters, shift, series.colour)
         keys[series.label] = style.key(series.colour, linestyle="-" if joined else "", **series.marks)
         if series != _OBSERVED:
-            in_view += ends[np.isfinite(ends)].tolist()
+            in_view += [*ends[np.isfinite(ends)], *mean[np.isfinite(mean)]]
 
     theory: list[tuple[str, np.ndarray, dict[str, Any], float]] = [("exact", exact, style.EXACT, style.LARGEST)]
     if column.excess:

@@ -34,6 +34,7 @@ LARGEST = 1e300  # Past this, matplotlib's own arithmetic overflows.
 INFINITY_STRIP = 12  # Points above a panel, where its infinite values go.
 
 _TITLE_CHARACTERS = 38
+_FOOTNOTE_INCHES = 0.15  # The height of a line.
 
 
 @dataclass(frozen=True)
@@ -119,3 +120,19 @@ def legend_below(figure: Figure, keys: Mapping[str, Any]) -> None:
         lines = math.ceil(len(keys) / max(1, int(figure.get_figwidth() / inches)))
         columns = math.ceil(len(keys) / lines)
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=SIZE)
+
+
+def footnotes_below(figure: Figure, footnotes: Mapping[str, str]) -> None:
+    """Add room for them under the legend. They are part of the figure, since it travels without its caption."""
+    if not footnotes:
+        return
+    width, height = figure.get_size_inches()
+    words = "\n".join(wrapped(f"{letter}: {footnote}", width) for letter, footnote in footnotes.items())
+    room = _FOOTNOTE_INCHES * len(words.splitlines()) + 0.05
+    figure.set_figheight(height + room)
+    share = bottom = room / (height + room)
+    for legend in figure.legends:  # The layout makes no room for a legend that has been moved.
+        legend.set_bbox_to_anchor((0, share, 1, 1 - share))
+        bottom += (legend.get_window_extent().height / figure.dpi + 0.1) / (height + room)
+    figure.set_layout_engine("constrained", rect=(0, bottom, 1, 1 - bottom))
+    figure.text(0.1 / width, share, words, va="top", fontsize=SIZE - 1)

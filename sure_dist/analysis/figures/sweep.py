@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.figures import style
 from sure_dist.analysis.figures.marks import LOOSE_BOUNDS, Across, bars, bound_reach, shade_infinity, shifts
 from sure_dist.analysis.figures.roles import MAX_PANELS, Roles, assign, caption, describe
@@ -57,7 +58,8 @@ def draw(
             [[np.ravel(values[roles.index(panel | one)]) for one in roles.series] for panel in roles.panels]
         )
 
-    values, errors, exact, bound = map(arranged, ("estimate", "se", "exact", "bound"))
+    values, errors, exact, bound, caveats = map(arranged, ("estimate", "se", "exact", "bound", CAVEATS))
+    footnotes = Footnotes(summary, caveats)
     if "quantile_axis" in summary.attrs:
         ends, width = np.array([arranged("lower"), arranged("upper")]), "95% intervals"
     else:
@@ -80,6 +82,7 @@ def draw(
                 lines["upper bound"] = style.key(**style.BOUND)
             joined = bool((np.isnan(exact[i, j]) & ~np.isnan(values[i, j])).any())  # Or else the exact line does it.
             across.estimates(axes, values[i, j], ends[:, i, j], shift, joined, color=shade, marker=marker, **style.OPEN)
+            across.footnote(axes, values[i, j], footnotes.letters(caveats[i, j]), shift, shade)
         if level and (level[1] or not log):
             axes.axhline(level[1], zorder=0, **style.LEVEL)
             lines[level[0]] = style.key(**style.LEVEL)
@@ -106,6 +109,7 @@ def draw(
         if one
     }
     style.legend_below(figure, keys | lines)
+    style.footnotes_below(figure, footnotes.texts)
     notes = {
         f"Bars and bands are {width}.": True,
         "Each panel has its own vertical scale.": not shared,

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from sure_dist.analysis.caveats import CAVEATS
 from sure_dist.analysis.figures.histogram import FILL_KEY, bin_edges, draw_histogram
 from sure_dist.analysis.figures.marks import log_spaced
 from sure_dist.analysis.figures.roles import Roles, assign, caption, describe
@@ -119,13 +120,13 @@ def _risk_sheet(summary: xr.Dataset, quantity: str, x: str | None, label: str, w
     axes, parameters, counted = axes_of(summary), _parameters(summary), _counted(summary, quantity)
     n, sigma, xi = (parameters[name].astype(float) for name in ("n", "sigma", "xi"))
     factor = np.asarray(np.ones_like(n) if quantity == "deleted" else n / (sigma * xi) ** 2)
-    values = summary[quantity].sel({STATISTIC: ["mean", "se", "exact"]}).transpose(*axes, STATISTIC)
-    values = values.copy(data=values.values * factor[..., None])
+    values = summary[quantity].sel({STATISTIC: ["mean", "se", "exact", CAVEATS]}).transpose(*axes, STATISTIC)
+    values = values.copy(data=values.values * np.where(values[STATISTIC] == CAVEATS, 1, factor[..., None]))
     roles = assign(summary, counted, x=x, without=["x"])
     if x == "theta":
         values, roles = _with_curves(values, roles, parameters, counted)
     level = None if quantity == "deleted" else ("least squares", 1)
-    shown = values.to_dataset(name=quantity)
+    shown = values.to_dataset(name=quantity, promote_attrs=True)
     sheet = draw(shown, quantity, roles, label, words, level=level, probability=quantity == "deleted")
     return replace(sheet, name=label.replace(" ", "_"), title=label.capitalize())
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import axes_of, is_numeric, short_labels, spread
 from sure_dist.analysis.rounding import rounded_columns
@@ -25,9 +26,12 @@ class Entry(NamedTuple):
     exact: str = ""
     bound: str = ""
     note: str = ""
+    marks: str = ""
+    """The letters of its footnotes."""
 
     def __str__(self) -> str:
-        return self.estimate + (f" ({self.se})" if self.se else "") + (f" [{self.note}]" if self.note else "")
+        remarks = "".join(f" [{remark}]" for remark in (self.marks, self.note) if remark)
+        return self.estimate + (f" ({self.se})" if self.se else "") + remarks
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Layout:
     """What was subtracted and how. Unlike the caption, a table makes no sense without it."""
     all_rows: int
     """How many rows there were, before any were left out."""
+    footnotes: Footnotes
 
     @property
     def header(self) -> list[str]:
@@ -83,16 +88,17 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
     shown = spread(len(places), most_rows or len(places))
     used = places[shown][places[shown] >= 0]
     columns = rounded_columns(*(lines[name][used] for name in (estimate_name(summary), "se", "exact", "bound")))
-    numbers = dict(zip(used.tolist(), zip(*columns, strict=True), strict=True))
+    footnotes = Footnotes(summary, lines[CAVEATS][used])
+    numbers = dict(zip(used.tolist(), zip(*columns, footnotes.letters(lines[CAVEATS][used]), strict=True), strict=True))
     notes, pairing = lines.notes(brief=True), lines.pairing()
     some_paired = "paired" in pairing
 
     def entry(line: int) -> Entry:
         if line < 0:
             return Entry()
-        estimate, se, exact, bound = numbers[line]
+        estimate, se, exact, bound, marks = numbers[line]
         unpaired = "unpaired" if some_paired and pairing[line] == "unpaired" else ""
-        return Entry(estimate or "n/a", se, exact, bound, "; ".join(filter(None, [notes[line], unpaired])))
+        return Entry(estimate or "n/a", se, exact, bound, "; ".join(filter(None, [notes[line], unpaired])), marks)
 
     rows = [
         ([labels[i][lines.positions[i, first_lines[row]]] for i in down], list(map(entry, places[row].tolist())))
@@ -107,6 +113,7 @@ def lay_out(summary: xr.Dataset, across: str | None = None, most_rows: int | Non
         caption=_caption(lines, [f"{names[i]} = {labels[i][0]}" for i in single]),
         comparison=comparison_text(lines),
         all_rows=len(places),
+        footnotes=footnotes,
     )
 
 

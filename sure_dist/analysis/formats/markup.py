@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import unicodedata
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from sure_dist.analysis.formats.layout import Entry, Layout
 from sure_dist.analysis.results import printable
 
 _PAGE_ROWS = 30  # With its head and foot, a table of so many fits a page of the article class at 12 points.
+_FOOT_CHARACTERS = 75  # A line of so many fits that page's width.
 
 # An underscore between two letters or digits never starts emphasis, so the usual names stay easy to read.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$^@]|(?<![^\W_])_|_(?![^\W_])")
@@ -39,7 +41,7 @@ _ACCENTS = dict(
 
 
 def as_markdown(layout: Layout) -> str:
-    """A pipe table, and its caption as a paragraph."""
+    """A pipe table, and its caption and each footnote as a paragraph."""
     rows = [[*map(_markdown, labels), *map(str, entries)] for labels, entries in layout.rows]
     columns = []
     for column, right in zip(zip(map(_markdown, layout.header), *rows, strict=True), layout.to_right, strict=True):
@@ -47,7 +49,8 @@ def as_markdown(layout: Layout) -> str:
         texts = [text.rjust(width) if right else text.ljust(width) for text in column]
         columns.append([texts[0], "-" * (width - 1) + ":" if right else ":" + "-" * (width - 1), *texts[1:]])
     table = "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
-    return f"{table}\n{_markdown(f'{layout.comparison} {layout.caption}'.strip())}\n"
+    paragraphs = [f"{layout.comparison} {layout.caption}".strip(), *layout.footnotes.lines]
+    return table + "".join(f"\n{_markdown(paragraph)}\n" for paragraph in paragraphs)
 
 
 def as_latex(layout: Layout) -> str:
@@ -64,8 +67,7 @@ def as_latex(layout: Layout) -> str:
     head += [" & ".join(map(_latex_label, [*layout.stubs, *layout.heads])) + r" \\", r"\midrule"]
     rows = [" & ".join([*map(_latex_label, labels), *map(_entry, entries)]) + r" \\" for labels, entries in layout.rows]
     foot = [r"\bottomrule"]
-    if layout.comparison:
-        foot.append(rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {_latex(layout.comparison)}}}}} \\")
+    foot += [rf"\multicolumn{{{width}}}{{l}}{{\rlap{{\footnotesize {line}}}}} \\" for line in _foot_lines(layout)]
     foot.append("\\end{tabular}\n")
 
     count = max(1, math.ceil(len(rows) / _PAGE_ROWS))
@@ -76,6 +78,18 @@ def as_latex(layout: Layout) -> str:
     return comment + "\n\\bigskip\n".join("\n".join([*head, *part, *foot]) for part in parts)
 
 
+def _foot_lines(layout: Layout) -> list[str]:
+    lines = [_latex(layout.comparison)] if layout.comparison else []
+    for letter, text in [*layout.footnotes.texts.items(), *(("", text) for text in layout.footnotes.unmarked)]:
+        first, *rest = map(_latex, textwrap.wrap(printable(text), _FOOT_CHARACTERS, break_on_hyphens=False))
+        lines += [_raised(letter) + first, *rest]
+    return lines
+
+
+def _raised(letters: str) -> str:
+    return rf"\textsuperscript{{{letters}}}" if letters else ""
+
+
 @lru_cache(maxsize=2**12)
 def _markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
@@ -84,7 +98,7 @@ def _markdown(text: str) -> str:
 def _entry(entry: Entry) -> str:
     se = f" ({_number(entry.se)})" if entry.se else ""
     note = rf" {{\footnotesize [{entry.note}]}}" if entry.note else ""
-    return _number(entry.estimate) + se + note
+    return _number(entry.estimate) + se + _raised(entry.marks) + note
 
 
 def _number(text: str) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.formats.layout import Layout, comparison_text
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import is_numeric, printable, short_labels
@@ -27,15 +28,19 @@ def as_table(summary: xr.Dataset) -> str:
         "count": list(map(str, lines["count"].tolist())) if "count" in lines.statistics else [""] * len(lines),
         **dict(zip(names[2:], others, strict=True)),
     }
-    words = {"pairing": lines.pairing(), "note": lines.notes()}
+    footnotes = Footnotes(summary, lines[CAVEATS])
+    marks = [letters and f"[{letters}]" for letters in footnotes.letters(lines[CAVEATS])]
+    notes = [f"{mark} {note}".strip() for mark, note in zip(marks, lines.notes(), strict=True)]
+    words = {"pairing": lines.pairing(), "note": notes}
     header = [*lines.axes, "quantity", *numbers, *words]
     columns = [*lines.labels(partial(short_labels, summary), lines.quantities), *numbers.values(), *words.values()]
     to_right = [*(is_numeric(summary, axis) for axis in lines.axes), False, *[True] * len(numbers), False, False]
-    return _side_by_side(header, columns, to_right) + _footer(comparison_text(lines))
+    return _side_by_side(header, columns, to_right) + footer(comparison_text(lines), *footnotes.lines)
 
 
 def as_plain(layout: Layout) -> str:
-    return aligned(layout.header, layout.lines, layout.to_right) + _footer(layout.comparison, layout.caption)
+    caption = f"{layout.comparison} {layout.caption}".strip()
+    return aligned(layout.header, layout.lines, layout.to_right) + footer(caption, *layout.footnotes.lines)
 
 
 def aligned(header: Sequence[str], lines: Iterable[Sequence[str]], to_right: Sequence[bool]) -> str:
@@ -55,6 +60,6 @@ def _side_by_side(header: Sequence[str], columns: Sequence[Sequence[str]], to_ri
     return "\n".join([*map(str.rstrip, map("  ".join(forms).__mod__, zip(*kept, strict=True))), ""])
 
 
-def _footer(*sentences: str) -> str:
-    text = printable(" ".join(filter(None, sentences)))
+def footer(*lines: str) -> str:
+    text = "\n".join(map(printable, filter(None, lines)))
     return f"\n{text}\n" if text else ""

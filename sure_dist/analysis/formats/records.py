@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import label_text
 from sure_dist.analysis.summary import estimate_name
@@ -35,6 +37,8 @@ def _columns(summary: xr.Dataset, text: Callable[[Any], str]) -> tuple[list[str]
     if "paired" in statistics:
         statistics["paired"] = statistics["paired"] == 1
     values = {name: _texts(column, text) for name, column in statistics.items()}
+    if CAVEATS in values:
+        values[CAVEATS] = list(map(cache(text), Footnotes(summary, lines[CAVEATS]).names(lines[CAVEATS])))
     if "versus" in summary.attrs:
         values["versus"] = [text(summary.attrs["versus"].replace(" = ", "=", 1))] * len(lines)
     labels = lines.labels(

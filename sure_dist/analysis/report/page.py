@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 import xarray as xr
 
+from sure_dist.analysis.caveats import findings
 from sure_dist.analysis.formats.layout import QUANTITY, Layout, lay_out
 from sure_dist.analysis.report.pictures import Picture
 from sure_dist.analysis.results import axes_of, printable, recorded, short_labels, store_cells
@@ -37,6 +38,7 @@ def page(
     tables: dict[str, Layout] = {name: lay_out(summary[[name]], most_rows=_ROWS) for name in there}
     if tuning and "tuning" in tables:
         tables["tuning"] = lay_out(tuning, most_rows=_ROWS)
+    capped = int(np.isin(store_cells(summary), recorded(summary, "imprecise_cells", [])).sum())
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "count": "{:,}".format}
     environment.filters |= {"printable": printable, "number": lambda text: text.replace("inf", "∞").replace("-", "−")}
@@ -47,7 +49,7 @@ def page(
         status=status,
         where=where,
         failures=status.failures if status else recorded(summary, "failures", {}),
-        capped=cap_lines(int(np.isin(store_cells(summary), recorded(summary, "imprecise_cells", [])).sum())),
+        warnings=[*cap_lines(capped), *findings(summary)],
         axes={axis: _listed(short_labels(summary, axis)) for axis in axes_of(summary)},
         fixed={
             name: _value(value)

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from sure_dist.errors import InputError
-from sure_dist.families.user.code import Code, Values, chunks, joined
+from sure_dist.families.user.code import Code, CodeFailure, Values, chunks, joined
 from sure_dist.numerics.arrays import Array
 
 Call: TypeAlias = Callable[[Array, Any], Values]
@@ -108,6 +109,15 @@ def domain_of(code: Code) -> Grid | Range:
     if len(values) != 2 or not values[0] < values[1]:
         raise InputError(f"{code.name}.s_range must be two numbers, the lower first, as in (0, np.inf).")
     return Range(code, float(values[0]), float(values[1]))
+
+
+def reaches_infinity(target: Any, code: Code) -> bool:
+    """Whether s may be infinite. This is asked before a run, so ``target`` is built only if its class does not say."""
+    names = ("s_grid", "s_range")
+    values = [value for name in names for value in _numbers(getattr(target, name, None))]
+    with suppress(CodeFailure):  # The run reports it.
+        values = values or [value for name in names for value in _numbers(code.attribute(name))]
+    return not values or any(map(math.isinf, values))
 
 
 def working_rows(domain: Grid | Range, y: Array) -> Array:

@@ -13,7 +13,7 @@ from sure_dist.families.control import LinearRule, linearise
 from sure_dist.families.oracle import pilot_oracle
 from sure_dist.families.user import contract
 from sure_dist.families.user.code import CACHED_VALUES, Code, CodeFailure, chunks, rows_together
-from sure_dist.families.user.domain import Grid, Range, domain_of, working_rows
+from sure_dist.families.user.domain import Grid, Range, domain_of, reaches_infinity, working_rows
 from sure_dist.families.user.search import Plan, minimise
 from sure_dist.families.user.sketch import Sketch, learn_sketch
 from sure_dist.families.user.stein import stein_term
@@ -101,6 +101,10 @@ class UserFamily(Family):
             return self.anchor(self._typical()[None], np.ones(1))
         except CodeFailure:
             return self.oracle(self._typical(), GAUSSIAN)
+
+    @cached_property
+    def unbounded(self) -> bool:  # type: ignore[override]
+        return reaches_infinity(self.plugin.target, self.code)
 
     @cached_property
     def pilot(self) -> Pilot:

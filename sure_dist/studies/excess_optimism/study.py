@@ -11,6 +11,7 @@ from sure_dist.numerics.lanes import WIDTH
 from sure_dist.plugins.loading import is_plugin, load_plugin
 from sure_dist.studies.base import Simulation, Study, Theory
 from sure_dist.studies.excess_optimism.batches import Batches, batch_size
+from sure_dist.studies.excess_optimism.caveats import UNBOUNDED
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.excess_optimism.schema import PARAMETERS, VARIABLES
 from sure_dist.studies.excess_optimism.simulation import Replications
@@ -49,6 +50,9 @@ class ExcessOptimism(Study):
             "bootstrap_scale": cell["bootstrap"] == "perturbation",
         } | {option: option in family_class(cell["family"]).options for option in _OPTIONS}
         return {name for name, is_used in used.items() if not is_used}
+
+    def implied(self, cell: Cell) -> dict[str, float]:
+        return {UNBOUNDED: float(self.family(cell).unbounded)} if is_plugin(cell["family"]) else {}
 
     def cost(self, cell: Cell) -> float | None:
         if is_plugin(cell["family"]):
