@@ -41,3 +41,10 @@ def stored_replications(store):
 
     headers = Journal(Location(store)).headers.values()
     return sum(segment.stop - segment.start for header in headers for segment in header.segments)
+
+
+def write_files(folder, texts):
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder

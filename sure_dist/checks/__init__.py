@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from sure_dist.checks.report import Report, Result, run_checks
@@ -18,7 +17,7 @@ def check(name: str, parameters: Mapping[str, Any] | None = None) -> Report:
     ``parameters`` are those of a job's sweep, with one value each. A broken promise is a failed result in the report;
     a file that cannot be loaded, or a wrong parameter, raises ``InputError``.
     """
-    files, parameters = Files(Path.cwd()), dict(parameters or {})
+    files, parameters = Files(), dict(parameters or {})
     target = load_plugin(files, name).target if is_plugin(name) else None
     if callable(target) and not inspect.isclass(target) and not hasattr(target, "estimate"):
         from sure_dist.checks.study import StudyChecks

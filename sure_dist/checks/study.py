@@ -80,14 +80,8 @@ class StudyChecks:
         self.calls.repeat(self.block, 0, self.count)
 
     def draws_from_rng(self) -> None:
-        rng = self.calls.generators.open(0)
-        state = rng.bit_generator.state
-        self._call(rng, self.calls.keywords())
-        calls = (values.reshape(-1, self.study.grain) for values in self.block.values.values())
-        varies = any((np.fmax.reduce(values) > np.fmin.reduce(values)).any() for values in calls)
-        if rng.bit_generator.state == state and not varies:
-            raise InputError(f"{self.calls.name} never draws from rng, so every call returns the same. {USE_RNG}")
+        self.calls.check_draws()
 
     def _call(self, rng: np.random.Generator, keywords: Mapping[str, Any]) -> None:
-        with suppress(*USER_ERRORS):  # `shapes` has reported it.
+        with self.study.plugin.scope, suppress(*USER_ERRORS):  # `shapes` has reported it.
             self.study.plugin.target(rng, **keywords)

@@ -43,6 +43,6 @@ def replay(store: str, where: tuple[str, ...], replication: int, job: Path | Non
     if found.differing:
         raise SureDistError(f"The store has other values of {', '.join(found.differing)}.")
     if found.stored:
-        click.echo("Identical, bit for bit.", err=True)
+        click.echo("Identical, bit for bit." if found.identical else "Equal to rounding.", err=True)
     else:
         click.echo(f"It failed in the run: {found.failure}" if found.failure else "It is not stored yet.", err=True)

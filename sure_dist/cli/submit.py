@@ -104,8 +104,9 @@ def _show_forecast(forecast: "Forecast", at_most: bool) -> None:
         "tasks": f"{about} {forecast.tasks:,}",
         "store size": f"{about} {decimal(forecast.store_bytes)} in {forecast.store}",
         "time": f"{about} {duration(forecast.seconds)} on {forecast.workers} worker{'s' * (forecast.workers > 1)}",
+        "files sent": forecast.sent,
     }
-    click.echo("\n".join(f"{name:<14}{text}" for name, text in lines.items()))
+    click.echo("\n".join(f"{name:<14}{text}" for name, text in lines.items() if text))
     if forecast.missing:
         basis = "a short trial on this machine" if forecast.tried else "a guess, as a replication is too slow to try"
         click.echo(

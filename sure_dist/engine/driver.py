@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat
+from sure_dist.engine.inputs import accept_inputs
 from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
@@ -163,6 +164,10 @@ class Driver:
                 )
             self._backlog.give_back(spans)
             return
+        if receipt.inputs:
+            inputs = dict(self._destination.inputs)
+            accept_inputs(self.plan.work.files, inputs, receipt.inputs)
+            self._destination = self._destination._replace(inputs=inputs)
         if (content := receipt.content) is not None:
             self._patiently(lambda: self.journal.location.write(receipt.path, content))
         rest = []

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.system import CPU_COUNT
 
+from sure_dist.engine.inputs import discover_inputs, sent_names
 from sure_dist.engine.isolation import IsolatedSimulator
 from sure_dist.engine.job import Job
 from sure_dist.engine.kits import simulator_for
@@ -39,6 +40,8 @@ class Forecast:
     seconds: float
     tried: bool
     """Whether ``seconds`` rests mainly on trials, rather than on the study's guess."""
+    sent: str
+    """The files that would go to the workers."""
 
 
 class _Trial(NamedTuple):
@@ -55,6 +58,7 @@ def forecast(job: Job, out: str | os.PathLike[str] | None = None, workers: int |
     goal, workers = open_goal(job, out), workers or CPU_COUNT
     goal.request = replace(goal.request, wanted=(job.replications * job.included).tolist())
     plan, spans = goal.plan, goal.missing()
+    discover_inputs(plan)
     guesses = Backlog(plan).guesses
     sample = _sample(spans, guesses)
     simulator = simulator_for(plan.work)
@@ -75,6 +79,7 @@ def forecast(job: Job, out: str | os.PathLike[str] | None = None, workers: int |
         workers=workers,
         seconds=_START_SECONDS + backlog.seconds / workers if spans else 0,
         tried=2 * sum(sample[cell] for cell in trials) > sample.total(),
+        sent=sent_names(plan.work.files),
     )
 
 

@@ -9,12 +9,16 @@ import sys
 import time
 import traceback
 import weakref
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sure_dist.engine.plan import Work
 from sure_dist.engine.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
+from sure_dist.plugins.inputs import merge, unpack
+from sure_dist.store.blocks import UNKNOWN_ORIGIN, Origin
 from sure_dist.studies.base import Block, Theory
 
 _SET_UP_SECONDS = 60.0
@@ -30,8 +34,11 @@ class IsolatedSimulator:
 
     def __init__(self, work: Work) -> None:
         keep_freed_memory()
-        self._work = pickle.dumps(work)
+        files, self._folder = unpack(work.files)
+        self._work = pickle.dumps(replace(work, files=files))
         self._timeout = work.timeout
+        self._set_up_seconds = work.timeout and max(_SET_UP_SECONDS, 10 * work.timeout)
+        self._origin = UNKNOWN_ORIGIN
         self._child: subprocess.Popen[bytes] | None = None
         self._parameters: dict[str, Any] = {}
         self._closed = False
@@ -47,17 +54,34 @@ class IsolatedSimulator:
         """Raises ``ChildLostError`` if the code crashes or runs out of time."""
         if self._child is None:
             self.prepare(self._parameters)
-        return self._call("run", (start, stop), self._timeout)
+        block = self._call("run", (start, stop), self._timeout)
+        origin = self._call("origin", (), None)  # At once, since a child that is lost later cannot tell.
+        merge(origin.inputs, self._origin.inputs)
+        self._origin = origin
+        return block
+
+    def check_draws(self) -> None:
+        if self._child:
+            with suppress(ChildLostError):  # The cell at fault reports that when its turn comes.
+                self._call("check_draws", (), self._set_up_seconds)
+
+    def origin(self) -> Origin:
+        return self._origin
+
+    def try_out(self, seconds: float) -> dict[str, str | None]:
+        return self._call("try_out", (seconds,), _SET_UP_SECONDS)
 
     def close(self) -> None:
         """End the child, even if it is busy. Any thread may call this."""
         self._closed = True
         if self._child:
             self._end_child()
+        if self._folder:
+            self._folder.cleanup()
 
     def _set_up(self, method: str, parameters: dict[str, Any]) -> Any:
         try:
-            return self._call(method, (parameters,), self._timeout and max(_SET_UP_SECONDS, 10 * self._timeout))
+            return self._call(method, (parameters,), self._set_up_seconds)
         except ChildLostError as loss:
             raise SureDistError(f"Your code could not be set up for {parameters}. {loss}") from None
 

@@ -2,22 +2,27 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sure_dist.engine.plan import Plan, Work
+from sure_dist.engine.plan import Plan, Work, varied
 from sure_dist.engine.settings import about, read_job_file, validated
 from sure_dist.engine.sweep import Sweep
 from sure_dist.engine.versions import versions
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
+from sure_dist.plugins.identity import fingerprint
+from sure_dist.plugins.inputs import record_listed
 from sure_dist.store.grid import MAX_VALUES
 from sure_dist.store.requests import Request
 from sure_dist.studies.catalogue import load_study
+
+_SAMPLE = 500
 
 
 class Job:
@@ -36,6 +41,8 @@ class Job:
         self.files = files or Files(path.absolute().parent if path else Path.cwd())
         with about(str(path or "job")):
             self.settings = validated(document, overrides or {})
+            with about("files"):
+                record_listed(self.files, self.settings["files"])
             with about("study"):
                 self.study = load_study(self.settings["study"], self.files, self.settings["methods"])
             self.sweep = Sweep(self.study, self.settings["sweep"], self.settings["exclude"])
@@ -78,14 +85,18 @@ class Job:
             costs[indices] = guesses
         work = Work(
             study=self.settings["study"],
-            files=self.files,
+            files=self.files.copy(),
             methods=self.settings["methods"],
             seed=request.seed,
             identity=request.identity,
             timeout=self.settings["timeout"],
             versions=versions(),
             coordinates=(*request.axes, *request.formulas),
+            must_draw=self.replications > 1,
         )
+        if work.has_user_code:
+            sample = varied([self._cell(index) for index in indices], _SAMPLE)
+            work = replace(work, sample=[self.parameters(indices[position]) for position in sample])
         return Plan(
             work=work,
             request=request,
@@ -109,7 +120,7 @@ class Job:
             wanted=(first * self.included).tolist(),
             fixed=self.sweep.fixed,
             formulas={name: formula.text for name, formula in self.sweep.formulas.items()},
-            files=self.files.hashes(),
+            files={name: fingerprint(name, content) for name, content in sorted(self.files.contents.items())},
             settings=self.study.identity(),
             by_cell=self._by_cell(),
             data_parameters=[key for key in keys if (parameter := self.study.parameter(key)) and parameter.data],

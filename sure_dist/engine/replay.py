@@ -1,6 +1,5 @@
 """Compute one stored replication again, in this process."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from sure_dist.engine.agreement import TOLERANCE, disagreements, on_other_processor, tolerance_for
+from sure_dist.engine.inputs import adopt_stored_inputs
 from sure_dist.engine.plan import Work
 from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.stored import files_of, stored_order
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files, read_file
 from sure_dist.plugins.failures import raising
-from sure_dist.plugins.loading import is_python_file
+from sure_dist.plugins.identity import is_python_file, matches
 from sure_dist.store.journal import Journal
 
 
@@ -27,12 +28,19 @@ class Replay:
     values: dict[str, float]
     stored: dict[str, float]
     failure: str
+    tolerance: float = TOLERANCE
 
     @property
     def differing(self) -> list[str]:
-        """The variables whose stored value is not the new one, bit for bit."""
-        pairs = {name: (self.values.get(name, np.nan), value) for name, value in self.stored.items()}
-        return [name for name, pair in pairs.items() if not np.array_equal(*pair, equal_nan=True)]
+        """The variables whose stored value differs from the new one by more than rounding."""
+        stored = {name: np.array([value]) for name, value in self.stored.items()}
+        now = {name: np.array([self.values.get(name, np.nan)]) for name in stored}
+        return [name for name, wrong in disagreements(stored, now, self.tolerance).items() if wrong[0]]
+
+    @property
+    def identical(self) -> bool:
+        """Whether the stored values are the new ones, bit for bit."""
+        return all(np.array_equal(self.values.get(name, np.nan), old, True) for name, old in self.stored.items())
 
 
 def replay(journal: Journal, cell: int, replication: int, job_folder: Path | None = None) -> Replay:
@@ -43,9 +51,10 @@ def replay(journal: Journal, cell: int, replication: int, job_folder: Path | Non
     if not 0 <= replication < wanted:
         raise InputError(f"This cell has the replications 0 to {wanted - 1:,}, not {replication}.")
     files = _users_files(journal, files_of(journal, cell), job_folder)
+    adopt_stored_inputs(files, journal)
     work = Work(request.study, files, request.job["methods"], request.seed, request.identity, timeout=None, versions={})
     simulator = Simulator(work)
-    order = stored_order(journal, cell, replication, simulator.study.parameter)
+    order = stored_order(journal, cell, replication, replication + 1, simulator.study.parameter)
     with raising():
         simulator.prepare(order.parameters)
         block = simulator.run(replication, replication + 1)
@@ -57,11 +66,12 @@ def replay(journal: Journal, cell: int, replication: int, job_folder: Path | Non
         {name: float(values[0]) for name, values in block.values.items()},
         {} if failed else {name: float(values[0, 0]) for name, values in stored.items()},
         failed[0] if failed else "",
+        tolerance_for(work, on_other_processor(journal, simulator.origin())),
     )
 
 
 def _users_files(journal: Journal, hashes: dict[str, str], job_folder: Path | None) -> Files:
-    """The files from where the user keeps them. No other can be read, and none from inside the store."""
+    """The files from where the user keeps them. None is taken from inside the store."""
     location = journal.location
     recorded = Path(location.root if location.local else ".", journal.grid.latest.folder)
     folders = [job_folder] if job_folder else [recorded.resolve(), Path.cwd()]
@@ -75,7 +85,7 @@ def _find(name: str, sha: str, folders: Iterable[Path], store: Path) -> tuple[Pa
     for folder in folders:
         path = Files(folder).path(name)
         if path.is_file() and not path.resolve().is_relative_to(store):
-            if hashlib.sha256(content := read_file(path)).hexdigest() == sha:
+            if matches(sha, name, content := read_file(path)):
                 return folder, content
             problem = f"{path} has changed since the results were computed"
     raise InputError(f"{problem}. Give the job file that lies beside the original with --job.")

@@ -26,6 +26,7 @@ SETTINGS = {
     "min_replications": Parameter(whole(2, MAX_REPLICATIONS), "with precision: no cell stops before this", 1000),
     "timeout": Parameter(number(gt=0), "seconds after which a call of your own code counts as failed", None),
     "methods": Parameter(list[TEXT], "your own study: the parameters that leave the data as they are", []),  # type: ignore[valid-type]
+    "files": Parameter(list[TEXT], "more files that your own code reads, to hash and send; * matches any name", []),  # type: ignore[valid-type]
     "sweep": Parameter(dict[str, Any], "the parameters: a list or a range is an axis", {}),
     "exclude": Parameter(list[dict[str, Any]], "tables of values; the cells that match one are dropped", []),
 }

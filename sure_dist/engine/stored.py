@@ -8,16 +8,16 @@ from sure_dist.store.journal import Journal
 from sure_dist.store.requests import files_named
 
 
-def stored_order(journal: Journal, cell: int, replication: int, is_parameter: Callable[[str], Any]) -> Order:
-    """For one replication. ``is_parameter`` tells the study's parameters from keys that only formulas use."""
+def stored_order(journal: Journal, cell: int, start: int, stop: int, is_parameter: Callable[[str], Any]) -> Order:
+    """``is_parameter`` tells the study's parameters from keys that only formulas use."""
     request, axis_values = journal.grid.latest, journal.grid.cell(cell)
     values = request.fixed | axis_values | {name: journal.grid.by_cell[name][cell] for name in request.formulas}
     parameters = {name: value for name, value in values.items() if is_parameter(name)}
-    return Order(Span(0, replication, replication + 1), axis_values, parameters, seconds_each=1.0)
+    return Order(Span(0, start, stop), axis_values, parameters, seconds_each=1.0)
 
 
 def files_of(journal: Journal, cell: int) -> dict[str, str]:
-    """The SHA-256, by name, of the input files that ``cell`` needs."""
+    """The fingerprint, by name, of the input files that ``cell`` needs."""
     request = journal.grid.latest
     named = files_named([request.study, *request.fixed.values(), *journal.grid.cell(cell).values()])
     return {name: sha for name, sha in journal.requests.files.items() if name in named}

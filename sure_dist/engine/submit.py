@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,13 @@ from sure_dist.engine.detach import check_reach, hand_over
 from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.heartbeat import Heartbeat
+from sure_dist.engine.inputs import (
+    adopt_stored_inputs,
+    discover_inputs,
+    sent_names,
+    with_stored_fingerprints,
+    workers_have_folder,
+)
 from sure_dist.engine.job import Job
 from sure_dist.engine.local import LocalWorkers
 from sure_dist.engine.plan import Span
@@ -31,12 +39,19 @@ def open_goal(job: Job, out: str | os.PathLike[str] | None) -> Goal:
     """The job set against its store, which need not exist yet. Nothing is written."""
     location, plan = _location(job, out), job.plan()
     if plan.request.files:
-        folder = job.files.folder.resolve()
+        folder = Path(job.files.folder)
         with suppress(ValueError):  # On Windows, another drive has no relative path.
             folder = Path(os.path.relpath(folder, Path(location.root).resolve())) if location.local else folder
-        plan = replace(plan, request=replace(plan.request, folder=folder.as_posix()))
+        request = with_stored_fingerprints(plan.request, job.files, requests.Requests.read(location))
+        work = replace(plan.work, identity=request.identity)
+        plan = replace(plan, work=work, request=replace(request, folder=folder.as_posix()))
     with about(str(job.path or "job")):
-        return Goal(plan, Journal(location, plan.request))
+        journal = Journal(location, plan.request)
+        adopt_stored_inputs(plan.work.files, journal)
+        replicated = any(
+            each.variables and each.stop > 1 for head in journal.headers.values() for each in head.segments
+        )
+        return Goal(replace(plan, work=replace(plan.work, replicated=replicated)), journal)
 
 
 def submit(
@@ -78,6 +93,10 @@ def submit(
             cluster = stack.enter_context(
                 open_cluster(goal.plan.work, client, scheduler, workers, local or LocalWorkers())
             )
+            if (client is not None or scheduler) and not workers_have_folder(cluster.client, goal.plan.work):
+                discover_inputs(goal.plan)
+            if progress and (sent := sent_names(goal.plan.work.files)):
+                print(f"Sending to the workers: {sent}", file=sys.stderr)
         shown = stack.enter_context(Progress(progress))
         # A job can be left on a cluster whose workers are still to come. It is then checked when they do.
         check_later = bool(detach and cluster and not cluster.addresses)

@@ -16,7 +16,7 @@ from sure_dist.engine.plan import Order, Work, batch_boundary
 from sure_dist.engine.simulator import Simulator, serial_blas
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.numerics.clock import working_seconds
-from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Segment
+from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Origin, Segment
 from sure_dist.store.location import Location
 from sure_dist.store.names import check_names
 from sure_dist.store.secrets import without_secrets
@@ -25,6 +25,7 @@ from sure_dist.studies.base import Block, Failure
 _MOST_BYTES = 2**24  # Of values in one block.
 _SLICE_SECONDS = 0.1
 _SLICE_GROWTH = 16
+_IMPORT_SECONDS = 1.0  # A first slice may spend this long on imports, which is not held against it.
 _TRACEBACKS = 3  # For each span. Any other can be had again by replaying its replication.
 _MESSAGE_LENGTH, _TRACEBACK_LENGTH = 500, 10_000
 _LOOK_AGAIN_SECONDS = 60  # For a store that this worker did not see.
@@ -36,6 +37,8 @@ class Destination(NamedTuple):
 
     url: str
     witness: str
+    inputs: Mapping[str, str | None] = {}
+    """What the user's code has been found to read since the run began. Only the driver adds to a store's inputs."""
 
 
 @dataclass
@@ -51,11 +54,21 @@ class Outcome:
 
 
 class Receipt(NamedTuple):
-    """An outcome for each order that was begun. ``content`` is the block, if the worker could not write it."""
+    """An outcome for each order that was begun. ``content`` is the block, if the worker has not written it."""
 
     outcomes: list[Outcome]
     path: str
     content: bytes | None
+    inputs: dict[str, str | None]
+    """What the block rests on that was not known. The block may be written only once that has been accepted."""
+
+
+class Recomputed(NamedTuple):
+    """The values of an order's replications below ``stop``, with NaN for failures."""
+
+    stop: int
+    values: dict[str, np.ndarray]
+    origin: Origin
 
 
 def compute_block(work: Work, destination: Destination, orders: list[Order], seconds: float) -> Receipt | None:
@@ -75,18 +88,32 @@ def compute_block(work: Work, destination: Destination, orders: list[Order], sec
             outcomes.append(_carry_out(order, kit.simulator, work, builder, must_stop))
             if outcomes[-1].stop < order.span.stop or must_stop():
                 break
-        return None if kit.abandoned() else _commit(kit, destination, builder, outcomes)
+        return None if kit.abandoned() else _commit(kit, work, destination, builder, outcomes)
 
 
-def recompute(work: Work, order: Order) -> dict[str, np.ndarray]:
-    """The values of a short span, for comparison with stored ones."""
+def recompute(work: Work, order: Order, seconds: float) -> Recomputed:
+    """As much of ``order`` as takes about ``seconds``, for comparison with the store."""
+    (_, start, end), values, spent = order.span, {}, 0.0
     with borrowed_kit(work) as kit:
         kit.simulator.prepare(order.parameters)
-        try:
-            block = kit.simulator.run(order.span.start, order.span.stop)
-        except ChildLostError as loss:
-            raise SureDistError(f"A stored replication could not be recomputed, so nothing is added. {loss}") from None
-    return {} if block.failures else {name: np.asarray(values, float) for name, values in block.values.items()}
+        for number, (stop, block, seconds_each) in enumerate(slices(kit.simulator, order, work)):
+            for name, part in block.values.items():
+                if name not in values:
+                    values[name] = np.full(end - order.span.start, np.nan)
+                values[name][start - order.span.start : stop - order.span.start] = part
+            if block.failures:
+                if not block.values and not (failure := block.failures[min(block.failures)]).traceback:
+                    raise SureDistError(
+                        f"A stored replication could not be recomputed, so nothing is added. {failure.message}"
+                    )
+                for column in values.values():
+                    column[np.array(list(block.failures)) - order.span.start] = np.nan
+            taken, start = seconds_each * (stop - start), stop
+            spent += taken if number or taken > _IMPORT_SECONDS else 0
+            if spent > seconds:
+                break
+        done = {name: column[: start - order.span.start] for name, column in values.items()}
+        return Recomputed(start, done, kit.simulator.origin())
 
 
 def sees(destination: Destination) -> bool:
@@ -121,6 +148,8 @@ def _carry_out(
     for stop, block, seconds_each in slices(simulator, order, work):
         variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
         _check_names(work.coordinates, tuple(variables))
+        if variables and not outcome.variables and work.must_draw and work.has_user_code:
+            simulator.check_draws()
         outcome.variables = same_variables(outcome.variables, variables, order.axis_values)
         failures = _stretches(block.failures, tracebacks)
         builder.add(Segment(order.axis_values, outcome.stop, stop, variables, failures, theory), block.values)
@@ -183,15 +212,18 @@ def _stretches(failures: Mapping[int, Failure], tracebacks: int) -> list[Failed]
     ]
 
 
-def _commit(kit: Kit, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
+def _commit(kit: Kit, work: Work, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
     """Write the block if this worker can. If not, the driver does, and reports whatever is wrong with the store."""
-    path, parts = builder.finish()
+    origin, known = kit.simulator.origin(), work.files.inputs | dict(destination.inputs)
+    path, parts = builder.finish(origin)
+    if new := {name: found for name, found in origin.inputs.items() if known.get(name, "") not in (found, None)}:
+        return Receipt(outcomes, path, b"".join(parts), new)
     if kit.location is None and time.monotonic() >= kit.look_again:
         kit.location = Location(destination.url) if sees(destination) else None
         kit.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
     if kit.location:
         with suppress(SureDistError):
             kit.location.write(path, *parts)
-            return Receipt(outcomes, path, None)
+            return Receipt(outcomes, path, None, {})
         kit.location = None
-    return Receipt(outcomes, path, b"".join(parts))
+    return Receipt(outcomes, path, b"".join(parts), {})

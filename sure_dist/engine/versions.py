@@ -1,9 +1,15 @@
 """The versions that results depend on, which every process of a job must share."""
 
 import platform
+import sys
 from collections.abc import Mapping
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from sure_dist.plugins.places import is_installed
 
 MUST_MATCH = ("sure-dist", "numpy", "scipy", "numba", "python")
 _RECORDED = ("sure-dist", "numpy", "scipy", "numba", "llvmlite", "dask", "distributed", "xarray", "zarr")
@@ -28,6 +34,38 @@ def mismatches(submitted: Mapping[str, str], there: Mapping[str, str | None]) ->
     ]
 
 
+@lru_cache(maxsize=1)
+def libraries(modules: frozenset[str]) -> dict[str, str]:
+    """The versions of the installed releases that provide these top-level modules, but for those of ``versions``."""
+    others = {name for name in modules - sys.stdlib_module_names - {"sure_dist", *_RECORDED} if name[0] != "_"}
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in others}
+    installed = [name for name, file in files.items() if file and is_installed(Path(file))]
+    return {release: _installed(release) for name in sorted(installed) for release in _releases(name)}
+
+
+def processor(libraries: list[dict[str, Any]]) -> str:
+    """The kind of CPU, and the kernels that the ``libraries`` of threadpoolctl's list have chosen for it."""
+    kernels = {f"{each['internal_api']} {each['architecture']}" for each in libraries if each.get("architecture")}
+    return ", ".join([_cpu(), *sorted(kernels)])
+
+
+@cache
+def _cpu() -> str:
+    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
+        return next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+@cache
+def _releases(module: str) -> list[str]:
+    """Most have their module's name, which spares reading the lists of all."""
+    return [module] if any(metadata.distributions(name=module)) else _by_module().get(module, [])
+
+
+_by_module = cache(metadata.packages_distributions)
+
+
+@cache
 def _installed(name: str) -> str:
     try:
         return metadata.version(name)

@@ -1,10 +1,10 @@
 """The files that a job names, read once and then carried with the job to wherever it runs."""
 
-import hashlib
+import copy
 import io
 import os
-from dataclasses import dataclass, field
-from pathlib import Path
+import posixpath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import BinaryIO
 
 from sure_dist.errors import InputError
@@ -12,19 +12,39 @@ from sure_dist.errors import InputError
 MAX_FILE_BYTES = 2**30
 
 
-@dataclass
 class Files:
-    """Contents by the name that the job gives them. A name is looked up in ``folder`` the first time it is read."""
+    """A job's files by name. It holds only text and bytes, so it can travel from one kind of system to another.
 
-    folder: Path = field(default_factory=Path.cwd)
-    contents: dict[str, bytes] = field(default_factory=dict)
-    sealed: bool = False
-    """Whether ``contents`` is all there is, so that nothing more is looked up."""
+    A name is looked up in ``folder`` the first time it is read, unless ``sealed`` says that ``contents`` is all.
+    """
+
+    def __init__(self, folder: Path | str = Path(), contents: dict[str, bytes] | None = None, sealed: bool = False):
+        self.folder = folder if isinstance(folder, str) else folder.resolve().as_posix()
+        self.sealed = sealed
+        self.contents = contents or {}
+        """Of the files that the job's parameters name."""
+        self.inputs: dict[str, str | None] = {}
+        """The fingerprint of each other file or module that the user's code reads. None marks one that it writes."""
+        self.sent: dict[str, bytes] = {}
+        """The contents of those inputs that go to the workers."""
+        self.listed: list[str] = []
+        """The inputs that the job lists under ``files``."""
+        self.root = ""
+        """On a worker that lacks the files, the temporary folder in which they are laid out under their full paths."""
+
+    def copy(self) -> "Files":
+        return copy.deepcopy(self)  # Bytes are shared, not copied.
+
+    def original(self, name: str) -> str:
+        """The full path on the machine that submitted the job, with forward slashes."""
+        system = PureWindowsPath if PureWindowsPath(self.folder).drive else PurePosixPath
+        # Path.expanduser would raise on a name such as ~data.csv.
+        return posixpath.normpath(system(self.folder, os.path.expanduser(name)).as_posix())  # noqa: PTH111
 
     def path(self, name: str) -> Path:
-        """Where the file is on the machine that submitted the job."""
-        # Path.expanduser would raise on a name such as ~data.csv.
-        return self.folder / os.path.expanduser(name)  # noqa: PTH111
+        """Where the file is on this machine."""
+        original = self.original(name)
+        return Path(self.root, original.replace(":/", "/", 1).lstrip("/")) if self.root else Path(original)
 
     def read(self, name: str) -> bytes:
         if name not in self.contents:
@@ -32,10 +52,6 @@ class Files:
                 raise InputError(f"{name} is not one of the job's recorded files.")
             self.contents[name] = read_file(self.path(name))
         return self.contents[name]
-
-    def hashes(self) -> dict[str, str]:
-        """The SHA-256 of each file read so far."""
-        return {name: hashlib.sha256(content).hexdigest() for name, content in sorted(self.contents.items())}
 
 
 def read_file(path: Path) -> bytes:

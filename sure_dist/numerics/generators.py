@@ -14,12 +14,18 @@ class _Seeds(ISpawnableSeedSequence):
 
     entropy = 0
     sequence: np.random.SeedSequence | None = None
+    used = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.used = True  # A copy of the generator is being made, perhaps for another process to draw from.
+        return vars(self)
 
     def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        self.used = True
         return np.random.SeedSequence(self.entropy).generate_state(n_words, dtype)
 
     def spawn(self, n_children: int) -> Any:
-        self.sequence = self.sequence or np.random.SeedSequence(self.entropy)
+        self.sequence, self.used = self.sequence or np.random.SeedSequence(self.entropy), True
         return self.sequence.spawn(n_children)
 
 
@@ -33,6 +39,12 @@ class Generators:
         self._key, self._seeds = key.astype("<u8").tobytes(), _Seeds()
         self._bits = np.random.PCG64(self._seeds)  # type: ignore[arg-type]
         self._generator = np.random.Generator(self._bits)
+        self._seeds.used = False
+
+    @property
+    def drawn(self) -> bool:
+        """Whether the open stream has been drawn from, or any stream has been spawned from or copied."""
+        return self._seeds.used or self._bits.state["state"]["state"] != self._seeds.entropy >> 128
 
     def open(self, number: int) -> np.random.Generator:
         """The start of stream ``number``. This ends the stream that was open before."""

@@ -4,11 +4,10 @@ import ast
 import pickle
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
-
-from sure_dist.plugins.loading import imported_modules
 
 OTHER_GENERATORS = "the global random state of np.random or random, or from a new default_rng()"
 
@@ -33,6 +32,17 @@ def disturbed(before: dict[str, object]) -> list[str]:
     return [name for name, state in before.items() if _STATES[name]() != state]
 
 
+@contextmanager
+def fresh_global_state() -> Iterator[None]:
+    """Code that seeds ``np.random`` in each call leaves it as the last call did, and would seem not to use it."""
+    before = np.random.get_state(legacy=False)  # noqa: NPY002
+    np.random.seed()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(before)  # noqa: NPY002
+
+
 def generators_used(work: Callable[[], object], tree: ast.Module | None) -> list[str]:
     """The shared generators that ``work`` draws from. ``random`` counts only if this very thread calls it."""
     before = global_states(tree)
@@ -53,6 +63,17 @@ def _calls_random(work: Callable[[], object]) -> bool:
     finally:
         sys.setprofile(profiler if callable(profiler) else None)
     return called
+
+
+def imported_modules(tree: ast.Module) -> set[str]:
+    """The top-level modules that the file imports anywhere, inside functions too."""
+    found = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            found |= {node.module} if node.module else {alias.name for alias in node.names}
+    return {name.partition(".")[0] for name in found}
 
 
 def names_other_generators(tree: ast.Module) -> bool:

@@ -71,6 +71,19 @@ class Segment:
         return np.frombuffer(content, "<f8").reshape(len(self.variables), self.stop - self.start)
 
 
+class Origin(NamedTuple):
+    """What a block's values rest on, beyond what its store's requests say. Blocks of format 1 do not tell."""
+
+    processor: str
+    libraries: dict[str, str]
+    """The versions of the installed releases that the user's code imported."""
+    inputs: dict[str, str | None]
+    """The fingerprints of the files and modules that it read. None marks a file that it wrote."""
+
+
+UNKNOWN_ORIGIN = Origin("", {}, {})
+
+
 @dataclass(frozen=True)
 class Header:
     """What a block holds. ``identity`` ties it to its store, and its values begin at ``offset``."""
@@ -79,6 +92,7 @@ class Header:
     identity: str
     segments: list[Segment]
     offset: int
+    origin: Origin
 
     @property
     def path(self) -> str:
@@ -107,14 +121,14 @@ class BlockBuilder:
         else:
             self._pieces.append((segment, [table]))
 
-    def finish(self) -> tuple[str, list[Any]]:
+    def finish(self, origin: Origin = UNKNOWN_ORIGIN) -> tuple[str, list[Any]]:
         """The file's path in the store, and its content in parts."""
         values = [(tables[0] if len(tables) == 1 else np.hstack(tables)).ravel() for _, tables in self._pieces]
         segments = [
             {name: getattr(segment, name) for name in _FIELDS} | {"checksum": checksum(content)}
             for (segment, _), content in zip(self._pieces, values, strict=True)
         ]
-        header = json.dumps({"identity": self.identity, "segments": segments}).encode()
+        header = json.dumps({"identity": self.identity, "origin": origin._asdict(), "segments": segments}).encode()
         header += b" " * (-len(header) % 8)  # Aligns the values.
         return f"{FOLDER}/{digest(header)}", [MAGIC, len(header).to_bytes(8, "little"), header, *values]
 
@@ -139,7 +153,14 @@ def read_header(location: Location, name: str) -> Header | None:
     if digest(content[_HEADER_START:end]) != name:
         return None
     found = json.loads(content[_HEADER_START:end])
-    return Header(name, found["identity"], [_segment(**each) for each in found["segments"]], end)
+    origin = _shared_origin(json.dumps(found["origin"])) if "origin" in found else UNKNOWN_ORIGIN
+    return Header(name, found["identity"], [_segment(**each) for each in found["segments"]], end, origin)
+
+
+@lru_cache(maxsize=256)
+def _shared_origin(text: str) -> Origin:
+    """One object for all the blocks that have this origin."""
+    return Origin(**json.loads(text))
 
 
 def _segment(variables: list[str], failures: list[Any], theory: dict[str, dict[str, float]], **rest: Any) -> Segment:

@@ -10,9 +10,9 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from sure_dist.store.blocks import Origin
 from sure_dist.store.journal import Journal, Values
 from sure_dist.store.names import REPLICATION, STATUS, labels
-from sure_dist.store.requests import FORMAT_VERSION
 
 MAX_NUMBERED = 10**7
 """With more replications than this, their dimension has no coordinate, which xarray would hold in memory."""
@@ -52,10 +52,12 @@ def _attributes(journal: Journal) -> dict[str, Any]:
                     if name not in theory[kind]:
                         theory[kind][name] = [None] * grid.size
                     theory[kind][name][cell] = value
+    origins = journal.origins
     structured = theory | {
         "job": request.job,
-        "versions": request.versions,
-        "files": journal.requests.files,
+        "versions": _libraries(origins) | request.versions,
+        "processors": sorted({origin.processor for origin in origins} - {""}),
+        "files": journal.requests.files | _inputs(origins),
         "axes": grid.axes,
         "fixed_parameters": request.fixed,
         "cell_parameters": {name: values.tolist() for name, values in grid.by_cell.items()},
@@ -65,8 +67,22 @@ def _attributes(journal: Journal) -> dict[str, Any]:
         "imprecise_cells": np.flatnonzero(grid.imprecise).tolist(),
         "failures": journal.tally(grid.wanted[troubled], troubled).failures,
     }
-    plain = {"format_version": FORMAT_VERSION, "study": request.study, "seed": request.seed}
+    plain = {"format_version": request.format_version, "study": request.study, "seed": request.seed}
     return plain | {name: json.dumps(value) for name, value in structured.items()}
+
+
+def _libraries(origins: list[Origin]) -> dict[str, str]:
+    """All the versions of each that took part."""
+    found: dict[str, set[str]] = {}
+    for name, version in (pair for origin in origins for pair in origin.libraries.items()):
+        found.setdefault(name, set()).add(version)
+    return {name: ", ".join(sorted(versions)) for name, versions in sorted(found.items())}
+
+
+def _inputs(origins: list[Origin]) -> dict[str, str | None]:
+    pairs = {pair for origin in origins for pair in origin.inputs.items()}
+    written = {name for name, fingerprint in pairs if fingerprint is None}
+    return dict(sorted(pair for pair in pairs if pair[0] not in written))
 
 
 def _without_constant_dimensions(values: xr.Variable) -> tuple[tuple[Any, ...], np.ndarray]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sure_dist.errors import InputError
 from sure_dist.store import blocks
-from sure_dist.store.blocks import Failed, Header, Segment
+from sure_dist.store.blocks import Failed, Header, Origin, Segment
 from sure_dist.store.grid import Grid
 from sure_dist.store.location import Location
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING
@@ -140,6 +140,12 @@ class Journal:
     def size(self) -> int:
         """The bytes of values in the blocks."""
         return sum(segment.size for header in self.headers.values() for segment in header.segments)
+
+    @property
+    def origins(self) -> list[Origin]:
+        """Those of the blocks that hold any values."""
+        with_values = (header for header in self.headers.values() if any(each.variables for each in header.segments))
+        return list({id(header.origin): header.origin for header in with_values}.values())
 
     @property
     def damaged(self) -> list[str]:

@@ -15,7 +15,7 @@ from sure_dist.store.blocks import digest
 from sure_dist.store.location import JOURNAL, Location
 from sure_dist.store.names import value_key
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FOLDERS = (f"{JOURNAL}/requests", f"{JOURNAL}/requests-copy")
 
 _NAME = re.compile(r"\d{6}-([0-9a-f]{32})\.json")
@@ -33,7 +33,7 @@ class Request:
     fixed: dict[str, Any] = field(default_factory=dict)
     formulas: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    """SHA-256 by name."""
+    """The fingerprints of the files that the job's parameters name."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Whatever else the study's values depend on."""
     by_cell: dict[str, list[Any]] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Requests:
 
     @property
     def files(self) -> dict[str, str]:
-        """The SHA-256 of every input file, by name."""
+        """The fingerprint of every file that a job named, by name."""
         return {name: sha for request in self.found.values() for name, sha in request.files.items()}
 
     def check(self, request: Request) -> None:

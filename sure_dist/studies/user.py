@@ -15,9 +15,15 @@ from sure_dist.numerics.arrays import Array
 from sure_dist.numerics.generators import Generators
 from sure_dist.numerics.keys import stream_key
 from sure_dist.plugins.failures import RAISING, USER_ERRORS, error_line, user_traceback
-from sure_dist.plugins.loading import load_plugin
+from sure_dist.plugins.loading import Plugin, load_plugin
 from sure_dist.plugins.promises import Breach, Promise
-from sure_dist.plugins.randomness import OTHER_GENERATORS, disturbed, global_states, names_other_generators
+from sure_dist.plugins.randomness import (
+    OTHER_GENERATORS,
+    disturbed,
+    fresh_global_state,
+    global_states,
+    names_other_generators,
+)
 from sure_dist.studies.base import Block, Failure, Simulation, Study
 from sure_dist.studies.parameters import Cell, Parameter
 from sure_dist.studies.signature import Signature
@@ -48,6 +54,7 @@ class UserStudy(Study):
                 )
         self.suspect = names_other_generators(self.plugin.tree)
         self.spare_seconds = 0.5  # For computing replications again. More is earned as the job runs.
+        self.draws = False  # Whether any cell has been seen to draw from rng.
 
     def parameter(self, name: str) -> Parameter | None:
         if name not in self._declared:
@@ -70,7 +77,7 @@ class Calls:
         self.generators = Generators(stream_key("user", seed, data))
         self.keywords = study.signature.keywords(cell)
         self.names: tuple[str, ...] = ()
-        self._repeated = 0
+        self._seed, self._repeated, self._drew, self._draws_checked = seed, 0, False, False
 
     def __call__(self, start: int, stop: int) -> Block:
         """Where there are signs of another generator, a few replications are computed twice, and must agree."""
@@ -88,15 +95,58 @@ class Calls:
     def repeat(self, block: Block, start: int, count: int) -> None:
         """Compute the first ``count`` replications of ``block`` again, here and in a second copy of the file."""
         for plugin in (self.study.plugin, self.study.plugin.twin):
-            if changed := _differences(block, self.compute(start, start + count, plugin.target), start):
+            if changed := _differences(block, self.compute(start, start + count, plugin), start):
                 raise Breach(
                     Promise.REPEATABLE,
                     f"{self.name} gave other values of {', '.join(changed)} when a replication was computed again, so "
                     f"its results could not be reproduced. {USE_RNG} Keep nothing between calls, and return no times.",
                 )
 
-    def compute(self, start: int, stop: int, function: Callable[..., Any] | None = None) -> Block:
-        size, function = self.batch or 1, function or self.study.plugin.target
+    def check_draws(self, others: Sequence[Cell] = (), replicated: bool = False) -> None:
+        """Refuse a study that draws from ``rng`` neither in this cell nor in any of ``others``.
+
+        One that has been ``replicated`` before goes on, unless it names another generator.
+        """
+        study = self.study
+        study.draws |= self._draws() or (replicated and not study.suspect)
+        if not (study.draws or any(Calls(study, cell, self._seed)._draws() for cell in others)):
+            raise Breach(
+                Promise.USES_RNG,
+                f"{self.name} never draws from rng, so all of its replications would be the same. {USE_RNG} "
+                "If nothing in it is random, set replications = 1.",
+            )
+        study.draws = True
+
+    def _draws(self) -> bool:
+        """One call tells: until its first draw, nothing tells a call which replication it is."""
+        if self._drew or self._draws_checked:
+            return self._drew
+        grain = self.study.grain
+        with fresh_global_state():
+            states, block = global_states(None), self.compute(0, 2 * grain)
+            used_global_state = disturbed(states)
+        same = (np.array_equal(each[:grain], each[grain:], equal_nan=True) for each in block.values.values())
+        if not (self._drew or all(same)):
+            self.repeat(block, 0, 2 * grain)
+            self._drew = True  # It must have read the state, as ``rng.bit_generator.jumped()`` does.
+        if not self._drew and block.values and used_global_state:
+            raise Breach(
+                Promise.USES_RNG,
+                f"{self.name} never draws from rng{f' at {given}' if (given := self.keywords()) else ''}, but from "
+                f"np.random, so all of its replications would be the same. {USE_RNG}",
+            )
+        self._draws_checked = True
+        return self._drew
+
+    def compute(self, start: int, stop: int, plugin: Plugin | None = None) -> Block:
+        plugin = plugin or self.study.plugin
+        with plugin.scope:
+            block = self._compute(start, stop, plugin.target)
+        self._drew = self._drew or self.generators.drawn
+        return block
+
+    def _compute(self, start: int, stop: int, function: Callable[..., Any]) -> Block:
+        size = self.batch or 1
         first, last = int(start) // size, -(-int(stop) // size)
         convert = self._numbers if self.batch is None else self._arrays
         rows, succeeded, failures = [], [], {}

@@ -40,7 +40,7 @@ def test_plain_xarray_opens_the_store_without_a_warning(client, tmp_path):
     assert plain["sigma"].to_series().to_dict() == {5: 0.5, 40: 4.0}
     assert plain["edf"].sel(family="shrinkage", n=5).isnull().all()
     assert "excess degrees of freedom" in plain["edf"].attrs["description"]
-    assert (plain.attrs["seed"], plain.attrs["format_version"]) == (3, 1)
+    assert (plain.attrs["seed"], plain.attrs["format_version"]) == (3, 2)
     assert json.loads(plain.attrs["versions"])["numpy"] == np.__version__
     assert json.loads(plain.attrs["job"])["sweep"]["n"] == [5, 40]
 
@@ -132,7 +132,7 @@ def test_a_changed_input_file_is_refused(client, tmp_path):
 def test_software_that_gives_other_numbers_is_refused(client, tmp_path, monkeypatch):
     run(small_job(5), tmp_path, client)
     before = contents(tmp_path)
-    monkeypatch.setattr(shrinkage.JamesStein, "offset", property(lambda self: self.dimension - 2 + 1e-9))
+    monkeypatch.setattr(shrinkage.JamesStein, "offset", property(lambda self: self.dimension - 2 + 1e-5))
     with pytest.raises(InputError, match=r"no longer reproduces.*james_stein"):
         run(small_job(6), tmp_path, client)
     assert contents(tmp_path) == before

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,11 @@ def on_a_worker(source, name="f"):
     """The job carries the source, and the folder that it came from does not exist."""
     content = source if isinstance(source, bytes) else source.encode()
     return load_plugin(Files(Path("/no/such/folder"), {"mine.py": content}), f"mine.py:{name}")
+
+
+def called(plugin):
+    with plugin.scope:
+        return plugin.target()
 
 
 def test_a_traceback_shows_the_carried_source_even_where_the_file_differs(tmp_path):
@@ -66,7 +70,7 @@ def test_ordinary_python_loads(source):
 def test_cached_numba_functions_work_without_the_file_and_follow_the_source(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     source = "import numba\nK = {}\n@numba.njit(cache=True)\ndef f():\n    return K\n"
-    assert [on_a_worker(source.format(k)).target() for k in (1, 2, 1)] == [1, 2, 1]
+    assert [called(on_a_worker(source.format(k))) for k in (1, 2, 1)] == [1, 2, 1]
 
 
 @pytest.mark.parametrize("name", ["MINE.PY", "~no such user.py"])
@@ -78,16 +82,6 @@ def test_a_file_may_have_an_unusual_name(tmp_path, name):
 def test_two_loads_share_no_globals():
     plugin = on_a_worker("f = []\n")
     assert plugin.twin.target is not plugin.target
-
-
-@pytest.mark.parametrize("line", ["import helper", "from helper import x", "from . import helper", "import pack.a"])
-def test_a_sibling_module_is_refused_even_where_it_would_import(tmp_path, monkeypatch, line):
-    (tmp_path / "helper.py").write_text("x = 1\n")
-    (tmp_path / "pack").mkdir()
-    (tmp_path / "mine.py").write_text(f"def f():\n    {line}\n")
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    with pytest.raises(InputError, match="Move that code into mine"):
-        load_plugin(Files(tmp_path), "mine.py:f")
 
 
 def test_a_folder_named_like_an_installed_package_does_no_harm(tmp_path):

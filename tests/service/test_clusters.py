@@ -11,7 +11,7 @@ import pytest
 import sure_dist
 from tests.service.jobs import assert_complete, assert_ended, wait_for_more_blocks, wait_for_state
 from tests.service.processes import family, finish, kill, wait_for, with_own_disk
-from tests.stores import ROOT, opened, run
+from tests.stores import ROOT, opened, run, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -125,3 +125,15 @@ def test_an_absent_scheduler_gives_a_message(processes):
     result = processes.run("submit", "gated.toml", "--scheduler", scheduler.file, environment=impatient)
     assert_ended(result, 1, "Cannot reach the scheduler")
     assert not Path("results").exists()
+
+
+def test_modules_and_data_reach_a_worker_with_no_shared_disk(processes):
+    source = "import helper\ndef f(rng, k):\n    return {'x': helper.read(f'data/{k}') + 0 * rng.random()}"
+    texts = {"mine.py": source, "helper.py": "def read(name):\n    return int(open(name).read())", ".env": "KEY=1"}
+    texts |= {"data/1": "10", "data/2": "20", "job.toml": 'study = "mine.py:f"\nreplications = 9\nsweep.k = [1, 2]'}
+    laptop = write_files(Path("laptop").absolute(), texts)
+    scheduler = processes.scheduler()
+    processes.worker(scheduler.address, prefix=with_own_disk(laptop, "1m"))
+    result = processes.run("submit", "laptop/job.toml", "--out", "laptop/store", "--scheduler", scheduler.address)
+    assert_ended(result, 0, "Sending to the workers: mine.py, helper.py, data/1, data/2\n")
+    assert opened("laptop/store")["x"].values.tolist() == [[10] * 9, [20] * 9]

@@ -97,7 +97,7 @@ def test_the_consolidated_metadata_are_those_that_zarr_would_write(tmp_path):
 def test_a_store_of_a_later_format_is_refused(tmp_path):
     request = Request("made up", 0, {}, [1])
     with pytest.raises(InputError, match="Upgrade"):
-        Journal(Location(tmp_path), request).ask_for(replace(request, format_version=2))
+        Journal(Location(tmp_path), request).ask_for(replace(request, format_version=3))
 
 
 def test_jobs_that_are_each_within_the_limits_cannot_together_pass_them(tmp_path):

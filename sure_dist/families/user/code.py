@@ -56,6 +56,7 @@ class Code:
 
     def __init__(self, plugin: Plugin, problem: Problem) -> None:
         self.name, self._target, self._problem = plugin.name, plugin.target, problem
+        self._scope = plugin.scope
         if missing := [name for name in ("estimate", "df") if not callable(getattr(self._target, name, None))]:
             raise InputError(
                 f"{self.name} lacks {' and '.join(missing)}. A family is a class with the methods "
@@ -79,11 +80,12 @@ class Code:
     def instance(self) -> Any:
         if not inspect.isclass(self._target):
             return self._target
-        with np.errstate(all="ignore"):
+        with self._scope, np.errstate(all="ignore"):
             return _guarded(self._construct)
 
     def attribute(self, name: str) -> Any:
-        return _guarded(getattr, self.instance, name, None)
+        with self._scope:
+            return _guarded(getattr, self.instance, name, None)
 
     def flag(self, name: str) -> bool:
         value = self.attribute(name)
@@ -179,7 +181,8 @@ class Code:
 
     def _result(self, method: str, y: Array, s: Any) -> Array:
         try:
-            found = _guarded(getattr(self.instance, method), y, s)
+            with self._scope:
+                found = _guarded(getattr(self.instance, method), y, s)
         except CodeFailure as failure:
             if isinstance(failure.__cause__, ValueError) and "read-only" in failure.line:
                 message = f"{self.name}.{method} writes into y or s. Work on a copy.\n{failure.traceback}"
