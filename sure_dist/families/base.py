@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -106,6 +106,24 @@ class Family(ABC):
 
     projects: bool = True
     """Whether the estimates lie in the span of the design. Rows then hold d = rank coordinates, and otherwise d = n."""
+
+    stein_is_unbiased: ClassVar[bool] = False
+    """Whether the tuned estimate is proved to be continuous in y, so that the mean of ``stein`` is edf."""
+
+    needs_design: ClassVar[bool] = False
+    """Whether it is meant for regression. ``estimate`` then takes every other column as a predictor."""
+
+    standardized: ClassVar[bool] = False
+    """Whether its fits depend on the units of the predictors, so that ``estimate`` standardises them by default."""
+
+    least_norm: ClassVar[bool] = False
+    """Whether, of the coefficients that give its fit on collinear columns, its own are those of least norm."""
+
+    weights_rows: ClassVar[bool] = True
+    """Whether it makes sense on rows that are divided by their standard errors."""
+
+    sigma_estimate: ClassVar[Literal["full_model", "differences"]] = "full_model"
+    """The way of estimating σ that assumes no more of the mean than the family does."""
 
     rows_in_lanes: bool = False
     """Whether ``tune`` takes as long for one row as for a vector of them, however long they are."""

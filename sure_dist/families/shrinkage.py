@@ -22,6 +22,8 @@ class Shrinkage(Family):
     With rank r and a = |Py|², SURE is least at the factor (1 - r/a)₊ (Tibshirani and Rosset, equation 27).
     """
 
+    stein_is_unbiased = True
+
     @property
     def offset(self) -> float:
         """The numerator in the factor (1 - offset/a)₊."""
@@ -84,6 +86,7 @@ class JamesStein(Shrinkage):
 class LeastSquares(Shrinkage):
     """The projection of y on the design. Nothing is tuned, so edf is 0."""
 
+    needs_design = True
     tunes = False
 
     @property

@@ -33,6 +33,10 @@ class NearestNeighbors(Family):
     nearest neighbour, and other ties go to the lower index. Among equal values of SURE, the least k wins.
     """
 
+    needs_design = True
+    standardized = True
+    weights_rows = False
+    sigma_estimate = "differences"
     projects = False
     rows_in_lanes = True
 

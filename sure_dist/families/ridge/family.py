@@ -97,6 +97,10 @@ class DiagonalShrinkage(Family):
 class Ridge(DiagonalShrinkage):
     """X(XᵀX + sI)⁻¹Xᵀy, in the coordinates of the left singular vectors of X. The columns are taken as they are."""
 
+    needs_design = True
+    standardized = True
+    least_norm = True
+
     @cached_property
     def _decomposition(self) -> tuple[Array | None, Array]:
         design = self.design

@@ -24,6 +24,7 @@ class BestSubset(SearchedFamily):
     Its edf is the search degrees of freedom (Tibshirani and Rosset, equation 70).
     """
 
+    needs_design = True
     options: ClassVar[tuple[str, ...]] = ("penalty", "size")
 
     def __init__(self, problem: Problem, penalty: float | None = None, size: int | None = None) -> None:
@@ -86,6 +87,7 @@ class BestSubset(SearchedFamily):
 class HardThreshold(BestSubset):
     """Keeps the coordinates whose square exceeds ``penalty`` σ², on an identity or orthogonal design."""
 
+    needs_design = False
     options = ("penalty",)
 
     def __init__(self, problem: Problem, penalty: float | None = None) -> None:

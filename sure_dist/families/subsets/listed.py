@@ -20,6 +20,7 @@ MAX_LIST_VALUES = 3 * 10**7
 class Subsets(SearchedFamily):
     """The ``models`` that the user lists, as columns counted from 1. Of models with one span, the first is chosen."""
 
+    needs_design = True
     options = ("models",)
 
     def __init__(self, problem: Problem, models: Sequence[Sequence[int]] = ()) -> None:

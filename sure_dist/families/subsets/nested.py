@@ -40,6 +40,8 @@ _LOG_ODDS = math.log(2e9)  # Each of the two walks errs with probability under h
 class NestedSubsets(Family):
     """The p + 1 models that hold the first 0, 1, ..., p columns. Of models with one span, the smallest is chosen."""
 
+    needs_design = True
+
     @cached_property
     def _ordered(self) -> tuple[Array | None, Array]:
         """The rotation, and for each rank from 0 the size of the smallest model that has it."""
