@@ -16,8 +16,6 @@ from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose
 from sure_dist.plugins.loading import Plugin, is_plugin, load_plugin
 
-_NEED_A_DESIGN = ("least_squares", "nested_subsets", "subsets", "best_subset", "ridge", "nearest_neighbors")
-
 
 @dataclass(frozen=True)
 class Recipe:
@@ -42,7 +40,7 @@ class Recipe:
     def takes_every_column(self) -> bool:
         """Whether it needs a design. A user's family does if its constructor cannot do without x."""
         if self.plugin is None or not inspect.isclass(self.plugin.target):
-            return self.name in _NEED_A_DESIGN
+            return self.kind.needs_design
         x = inspect.signature(self.plugin.target).parameters.get("x")
         return x is not None and x.default is x.empty
 
@@ -53,8 +51,6 @@ class Recipe:
             return [note] if self.takes_every_column else []
         if self.plugin is not None:
             return [f"{self.plugin.name} gets the predictors as x. No intercept is added for your own family."]
-        if self.name == "nearest_neighbors" and regression.design.p > 1 and not regression.standardize:
-            return ["Distances are in the predictors' own units. If those differ, standardize them."]
         return []
 
     def build(self, regression: Regression, sigma: float, **options: Any) -> Family:

@@ -1,6 +1,5 @@
 """Put observations in the form that a family works on, and take its estimate back to the user's terms."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ from sure_dist.estimation.observations import LARGEST, Observations
 from sure_dist.families.design import Design
 from sure_dist.numerics.arrays import Array, Flags
 
-_ROUNDING = 1e-13  # Residuals below this share of the response are rounding, not noise.
+_ROUNDING = 1e-13  # As a share of the response.
 
 
 class Regression:
@@ -26,26 +25,20 @@ class Regression:
         self.size = len(data.y) - intercept
         if not self.size:
             raise InputError("One row is too few for a model with an intercept.")
-        self.y = self._reduce(data.y[:, None])[:, 0]
-        self.design = None if data.x is None else Design.of(self._reduce(data.x) / self._scales)
+        self.y = self.reduce(data.y[:, None])[:, 0]
+        self.design = None if data.x is None else Design.of(self.reduce(data.x) / self._scales)
 
-    def estimate_sigma(self) -> tuple[float, int]:
-        """σ from the residuals of least squares on all predictors, and their degrees of freedom."""
-        if self.design is None:
-            raise InputError(
-                "Without predictors the noise cannot be told from the signal. Give its standard deviation with "
-                "--sigma or a column of standard errors with --se or, if the family can use them, name --predictors "
-                "(sigma=, se= or predictors= in Python)."
-            )
-        degrees = self.size - self.design.rank
-        residuals = self.y - self.design.basis @ (self.y @ self.design.basis)
-        length = float(np.linalg.norm(residuals))
-        if degrees < 1 or length <= max(_ROUNDING * float(np.linalg.norm(self.data.y)), 1 / LARGEST):
-            raise InputError(
-                f"The full model fits all {len(self.data.y)} rows exactly with its {self.design.p} predictors, so σ "
-                "cannot be estimated. Give it with --sigma (sigma= in Python)."
-            )
-        return length / math.sqrt(degrees), degrees
+    @property
+    def rounding(self) -> float:
+        """The length up to which residuals are rounding, and not noise."""
+        return max(_ROUNDING * float(np.linalg.norm(self.data.y)), 1 / LARGEST)
+
+    def reduce(self, columns: Array) -> Array:
+        """Columns of n values, in the form that ``y`` has."""
+        if not self.intercept:
+            return columns if self.data.se is None else columns / self.data.se[:, None]
+        # Centring first changes nothing but the rounding, which would otherwise grow with the means.
+        return self._reflect((columns - self._mean(columns)) * self.weights[:, None])[1:]
 
     def fitted(self, estimate: Array) -> Array:
         """The n fitted values, from an estimate of ``y``."""
@@ -78,12 +71,6 @@ class Regression:
 
     def _mean(self, values: Array) -> Array:
         return np.average(values, axis=0, weights=(self.weights / self.weights.max()) ** 2)
-
-    def _reduce(self, columns: Array) -> Array:
-        if not self.intercept:
-            return columns if self.data.se is None else columns / self.data.se[:, None]
-        # Centring first changes nothing but the rounding, which would otherwise grow with the means.
-        return self._reflect((columns - self._mean(columns)) * self.weights[:, None])[1:]
 
     def _reflect(self, columns: Array) -> Array:
         """Householder's reflection, which is its own inverse."""

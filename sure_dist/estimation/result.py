@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 _SHOWN = 40  # Predictors or rows that the text lists.
 _METHODS = {"stein": "Stein's formula", "bootstrap": "parametric bootstrap", "perturbation": "perturbation bootstrap"}
+_SOURCES = {
+    "given": "given",
+    "full_model": "from the full model",
+    "differences": "from differences between nearest rows",
+    "se": "errors are weighted by 1/se²",
+}
 
 
 class Curve(NamedTuple):
@@ -42,7 +48,7 @@ class Estimate:
     """For each column in use that lacks values, how many."""
     sigma: float
     sigma_source: str
-    """``given``, ``full_model``, or ``se``: then sigma is 1, and each squared error is divided by its variance."""
+    """``given``, ``full_model``, ``differences`` or ``se``: then sigma is 1, and squared errors are divided by se²."""
     tuning: float
     selected: list[str] | list[int] | None
     """The predictors that are kept or, without any, the rows, counted from 1. None if the family does not select."""
@@ -98,13 +104,12 @@ class Estimate:
         return sure_figure(self)
 
     def __str__(self) -> str:
-        source = {"given": "given", "full_model": "from the full model", "se": "errors are weighted by 1/se²"}
         how = _METHODS[self.method]
         if self.draws:
             how = f"± {self.edf_mc_se:.2g} Monte Carlo error; {how}, {self.draws} draws, seed {self.seed}"
         rows = [
             ("n", str(self.n), f"{self.rows_dropped} dropped for missing values" if self.rows_dropped else ""),
-            ("sigma", f"{self.sigma:.6g}", source[self.sigma_source]),
+            ("sigma", f"{self.sigma:.6g}", _SOURCES[self.sigma_source]),
             ("tuning", f"{self.tuning:.6g}", ""),
             ("df_naive", f"{self.df_naive:.6g}", "" if self.intercept is None else "with the intercept"),
             ("edf", f"{self.edf:.4g}", how),

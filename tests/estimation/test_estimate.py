@@ -11,6 +11,7 @@ import pytest
 from sure_dist.errors import InputError
 from sure_dist.estimation import estimate
 from sure_dist.families.catalogue import FAMILIES
+from tests.simulate import assert_mean
 
 DIABETES = pd.read_csv(Path(__file__).with_name("diabetes.csv"), comment="#")
 FEW = {"draws": 20}
@@ -141,6 +142,27 @@ def test_the_bootstrap_agrees_with_one_written_out_in_full(method, share):
     assert abs(result.edf - terms.mean()) < 4 * se
 
 
+@pytest.mark.parametrize(
+    ("family", "mean", "edf"),
+    [
+        ("nested_subsets", 4 / np.sqrt(np.arange(1, 101)), 6.45),  # The parametric bootstrap finds 41%.
+        ("soft_threshold", np.zeros(5000), 7.29),  # Perturbation by a tenth of σ² finds 180%.
+    ],
+)
+def test_the_default_correction_finds_the_optimism_on_average(family, mean, edf):
+    """The true values are from independent simulations."""
+    data = mean + np.random.default_rng(0).standard_normal((600, len(mean)))
+    found = [estimate(y, family, sigma=1, seed=seed, **FEW).edf for seed, y in enumerate(data)]
+    assert_mean(found, edf, sees=0.3 * edf)
+
+
+@pytest.mark.parametrize("step", [0.25, 0.5])
+def test_rounding_the_data_leaves_the_correction_of_hard_thresholding_near_its_exact_value(step):
+    """Each null mean adds 2tφ(t) at t = √2. Noise that did not bridge the steps would give 75% and 150% of that."""
+    y = step * np.round(np.random.default_rng(0).standard_normal(20_000) / step)
+    assert estimate(y, "hard_threshold", sigma=1, draws=200).edf == pytest.approx(0.41511 * len(y), rel=0.1)
+
+
 def test_the_monte_carlo_error_is_the_spread_over_seeds():
     y, x = sample(6)
     results = [estimate(y, "ridge", x, draws=200, seed=seed) for seed in range(200)]
@@ -164,7 +186,7 @@ def test_every_family_has_its_method_and_a_curve_that_bottoms_out_at_its_fit(fam
     options |= {"models": [[1], [2, 3], [1, 2, 3, 4]]} if family == "subsets" else {}
     result = estimate(y - y.mean(), family, **options, **FEW)
     exact = family in ("shrinkage", "james_stein", "least_squares")
-    assert result.method == ("stein" if exact else "bootstrap")
+    assert result.method == ("stein" if exact else "perturbation")
     if not exact:
         with pytest.raises(InputError, match="misses the jumps"):
             estimate(y, family, **options, method="stein")
@@ -191,9 +213,9 @@ def test_the_curve_shows_both_local_minima():
     assert np.count_nonzero((sure[1:-1] < sure[:-2]) & (sure[1:-1] < sure[2:])) == 2
 
 
-def test_standardised_neighbours_ignore_the_origin_and_the_units_of_each_predictor():
+def test_neighbours_ignore_the_origin_and_the_units_of_each_predictor():
     y, x = sample(10, p=2)
-    found = estimate(y, "nearest_neighbors", x + np.array([2000, 0]), 1.5, standardize=True, **FEW)
+    found = estimate(y, "nearest_neighbors", x + np.array([2000, 0]), 1.5, **FEW)
     scaled = x / x.std(axis=0)
     nearest = np.argsort(((scaled[:, None] - scaled) ** 2).sum(axis=-1))
     fits = [y[nearest[:, :k]].mean(axis=1) for k in range(1, 41)]
@@ -241,7 +263,7 @@ def test_a_users_family_gets_the_predictors(tmp_path):
     built_in = estimate(y, "shrinkage", x, 9, intercept=False)
     assert (own.tuning, own.sure_min) == pytest.approx((built_in.tuning, built_in.sure_min), rel=1e-5)
     assert own.curve().sure.min() == pytest.approx(own.sure_min)
-    assert own.method == "bootstrap"
+    assert own.method == "perturbation"
 
 
 def test_an_estimate_with_predictors_can_be_pickled():
