@@ -34,6 +34,7 @@ class Watch:
         self.imported: dict[str, str] = {}
         self._read: dict[str, Stamp | None] = {}
         self._written: set[str] = set()
+        self._writable: set[str] = set()
         self._temporary: set[Path] = set()
         self._program_started: int | None = None
         self._name = lru_cache(maxsize=2**12)(lambda path: input_name(files, Path(path)))
@@ -48,6 +49,7 @@ class Watch:
         if self._read or self._written or self.imported:
             self.settle()
         self._program_started = None
+        self._writable.clear()
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if not self.files.sealed and threading.get_ident() != self._thread:
@@ -58,6 +60,8 @@ class Watch:
                 self._written.add(path)
             elif path not in self._read:
                 self._read[path] = stamp(Path(path))
+            if arguments[2] & os.O_RDWR:
+                self._writable.add(path)
         elif event == "os.rename":
             self._written.add(_absolute(arguments[1]))
         elif event == "tempfile.mkdtemp":
@@ -73,8 +77,7 @@ class Watch:
             name = self._name(path)
             if not name or not (now := stamp(Path(path))) or not self._temporary.isdisjoint(Path(path).parents):
                 continue
-            by_its_program = self._program_started is not None and now.modified >= self._program_started
-            if path in written or by_its_program or read[path] is None:
+            if path in written or self._was_made_here(name, path, read[path], now):
                 if path in read or name in self.files.inputs or len(self.files.inputs) + len(found) < _MOST_WRITTEN:
                     found[name] = None
             elif self.files.inputs.get(name, "") is not None and (content := fingerprint_at(Path(path))):
@@ -83,6 +86,13 @@ class Watch:
                 found[name] = content
         self._temporary = set(filter(Path.exists, self._temporary))
         record(self.files, found)
+
+    def _was_made_here(self, name: str, path: str, opened: Stamp | None, now: Stamp) -> bool:
+        """Whether the code, or a program that it ran, wrote a file that it was only seen to read."""
+        if opened is None or (path in self._writable and opened != now):
+            return True
+        started = self._program_started
+        return started is not None and now.modified >= started and name not in self.files.inputs
 
 
 def _absolute(path: Any) -> str:

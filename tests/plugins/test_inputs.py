@@ -101,12 +101,13 @@ def f():
     subprocess.run([sys.executable, "-c", "import os; open('from_r', 'wb').write(os.urandom(8))"])
     with tempfile.NamedTemporaryFile(dir=".") as scratch:
         for name in ("cache", "moved", "from_r", scratch.name): open(name, "rb").close()
+    with open("count", "r+") as count: count.write(count.read() + "1")
     traceback.format_stack()
 """
-    files = Files(write_files(tmp_path, {"mine.py": source}))
+    files = Files(write_files(tmp_path, {"mine.py": source, "count": ""}))
     for _ in range(2):
         called(files)
-    assert files.inputs == dict.fromkeys(["cache", "moved", "from_r"])
+    assert files.inputs == dict.fromkeys(["cache", "moved", "from_r", "count"])
     assert not files.sent
 
 
