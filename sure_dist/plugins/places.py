@@ -7,6 +7,8 @@ import sysconfig
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+import platformdirs
+
 from sure_dist.inputs.files import Files
 from sure_dist.plugins.identity import is_python_file
 
@@ -65,8 +67,6 @@ def _libraries() -> list[Path]:
 @cache
 def _machine_folders() -> list[Path]:
     """Where libraries find fonts, time zones, certificates and their caches, which differ between machines."""
-    import platformdirs
-
     shared = [Path(prefix, part) for prefix in (sys.prefix, sys.base_prefix) for part in ("etc", "lib", "share", "ssl")]
     others = [*_SYSTEM, platformdirs.user_cache_dir(), os.environ.get("SYSTEMROOT"), os.environ.get("MPLCONFIGDIR")]
     return [*shared, *map(Path, filter(None, others))]
