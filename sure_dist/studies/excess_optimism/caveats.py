@@ -19,7 +19,7 @@ INFINITE_VARIANCE = Caveat(
     withholds_se=True,
     unless_constant=True,
 )
-STEIN_JUMPS = Caveat("stein_jumps", "Not unbiased: the tuned estimate can jump, and Stein's formula misses the jumps.")
+STEIN_JUMPS = Caveat("stein_jumps", "Biased if the tuned estimate jumps, as it may here: Stein's formula misses jumps.")
 STEIN_NOISE = Caveat("stein_noise", "Not unbiased: Stein's formula needs Gaussian noise.")
 NO_RESIDUALS = Caveat(
     "no_residuals",

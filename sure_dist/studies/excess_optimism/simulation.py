@@ -71,8 +71,9 @@ class Replications:
             "edf": found.edf,
         }
         if self.rule:
-            control = self.rule.term(noise[None], np.ones(1))
-            values["edf"], values["df_shortfall"] = found.plain_term - control, found.fixed_term - control
+            # Where the rule matches the estimate, only rounding is left, and a summary would show it as a spread.
+            terms = np.array([found.plain_term, found.fixed_term]) - self.rule.term(noise[None], np.ones(1))
+            values["edf"], values["df_shortfall"] = terms.round(9) + 0.0
         if self.nonzero is not None and (kept := family.kept(found.y, fit)) is not None:
             values["true_positives"], values["false_positives"] = _count_kept(kept, self.nonzero)
         if (stein := family.stein(found.y, fit)) is not None:

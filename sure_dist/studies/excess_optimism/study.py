@@ -32,6 +32,7 @@ class ExcessOptimism(Study):
         super().__init__(files)
         self._matrix = cache(self._read_matrix)
         self._plugin = cache(partial(load_plugin, files))
+        self._unbounded: dict[str, float] = {}
         # Neighbouring cells often share their data, and so one factorisation.
         self._model_of = lru_cache(maxsize=2)(lambda data: Model(dict(zip(_DATA, data, strict=True)), self._matrix))
 
@@ -52,7 +53,12 @@ class ExcessOptimism(Study):
         return {name for name, is_used in used.items() if not is_used}
 
     def implied(self, cell: Cell) -> dict[str, float]:
-        return {UNBOUNDED: float(self.family(cell).unbounded)} if is_plugin(cell["family"]) else {}
+        """A family's constructor may have to run for this, so only its first cell is asked."""
+        if not is_plugin(name := cell["family"]):
+            return {}
+        if name not in self._unbounded:
+            self._unbounded[name] = float(self.family(cell).unbounded)
+        return {UNBOUNDED: self._unbounded[name]}
 
     def cost(self, cell: Cell) -> float | None:
         if is_plugin(cell["family"]):
