@@ -20,6 +20,8 @@ class Files:
 
     def __init__(self, folder: Path | str = Path(), contents: dict[str, bytes] | None = None, sealed: bool = False):
         self.folder = folder if isinstance(folder, str) else folder.resolve().as_posix()
+        self.directory = Path.cwd().as_posix()
+        """Where the job was submitted from. Relative paths in the user's code start there, as in plain Python."""
         self.sealed = sealed
         self.contents = contents or {}
         """Of the files that the job's parameters name."""

@@ -94,7 +94,8 @@ def unpack(files: Files) -> "tuple[Files, TemporaryDirectory[str] | None]":
         return here, None
     temporary = TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True)
     here.root = str(Path(temporary.name).resolve())
-    here.path(".").mkdir(parents=True, exist_ok=True)
+    for folder in (".", files.directory):
+        here.path(folder).mkdir(parents=True, exist_ok=True)
     for name, content in carried.items():
         here.path(name).parent.mkdir(parents=True, exist_ok=True)
         here.path(name).write_bytes(content)

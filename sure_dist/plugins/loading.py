@@ -17,6 +17,8 @@ from sure_dist.plugins.identity import is_python_file
 from sure_dist.plugins.inputs import NOT_SENT
 from sure_dist.plugins.scope import Scope
 
+_RELATIVE = "A relative path starts from {}. For a file beside your code, use Path(__file__).parent / name."
+
 
 @dataclass(frozen=True)
 class Plugin:
@@ -65,7 +67,7 @@ def load_plugin(files: Files, reference: str) -> Plugin:
         except USER_ERRORS as error:
             cure = "\nInstall what it imports wherever the job runs." if isinstance(error, ImportError) else ""
             if isinstance(error, FileNotFoundError):
-                cure = f"\nA relative path starts from {files.folder}." + f" {NOT_SENT}" * bool(files.root)
+                cure = f"\n{NOT_SENT if files.root else _RELATIVE.format(files.directory)}"
             raise InputError(f"{file} failed while it was being loaded:\n{user_traceback(error)}{cure}") from None
     if name not in vars(module):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]

@@ -20,7 +20,7 @@ _LOCK = threading.RLock()  # The working directory and Python's modules belong t
 
 
 class Scope:
-    """Inside it, the working directory is the job's, the modules beside ``file`` can be imported, and inputs are seen.
+    """Inside it, the working directory is the submitter's, modules beside ``file`` import, and inputs are seen.
 
     Those modules are its own: another scope, or the user's session, may have others of the same names.
     """
@@ -30,7 +30,7 @@ class Scope:
         self.tree = ast.Module([], [])
         """The syntax of all the user's code that has been loaded."""
         folder, self._stem = files.path(file).parent, files.path(file).stem
-        self._directory = str(files.path(".")) if files.path(".").is_dir() else None
+        self._directory = str(directory) if (directory := files.path(files.directory)).is_dir() else None
         self._paths, self._depth = [str(folder)], 0
         self._modules: dict[str, ModuleType] = {}
         sys.path_importer_cache.pop(str(folder), None)

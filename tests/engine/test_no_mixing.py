@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -39,7 +40,8 @@ READ |= {"rare.py": "x = 10\n", "rare.csv": "20\n"}
 
 def job_in(folder, replications=200, sweep=None, **settings):
     document = {"study": "mine.py:simulate", "replications": replications, "sweep": sweep or {}, **settings}
-    return Job(document, path=folder / "job.toml")
+    with chdir(folder):
+        return Job(document, path=folder / "job.toml")
 
 
 def test_edits_to_anything_that_was_read_are_refused_but_comments_are_not(client, tmp_path):
@@ -62,7 +64,8 @@ def test_edits_to_anything_that_was_read_are_refused_but_comments_are_not(client
         path.write_text(f'"""Mended."""\n# A comment.\n{path.read_text()}\n\n')
     moved = folder.rename(tmp_path / "moved")
     rare = int(np.argmax(results["m"].values[1] == 30))
-    assert sure_dist.replay(store, {"k": 2}, rare, job=moved).values == {"m": 30}
+    with chdir(moved):
+        assert sure_dist.replay(store, {"k": 2}, rare, job=moved).values == {"m": 30}
     np.testing.assert_array_equal(run(job_in(moved, 300, sweep), store, client)["m"][:, :200], results["m"])
     assert not any(b"rng.choice" in (store / name).read_bytes() for name in contents(store))
 

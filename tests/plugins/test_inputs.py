@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import shutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +17,7 @@ from tests.stores import write_files
 
 
 def called(files, reference="mine.py:f"):
+    files.directory = files.folder
     plugin = load_plugin(files, reference)
     with plugin.scope:
         return plugin.target()
@@ -48,6 +50,19 @@ def f():
     there, _folder = inputs.unpack(pickle.loads(pickle.dumps(files)))
     assert called(there) == 63
     assert there.inputs == files.inputs
+
+
+def test_a_relative_path_starts_where_the_job_is_submitted_on_any_worker(tmp_path, monkeypatch):
+    texts = {"job/mine.py": "def f():\n    return open('job/x').read()", "job/x": "ours", "job/job/x": "other"}
+    monkeypatch.chdir(write_files(tmp_path / "project", texts))
+    files = Files(Path("job"))
+    for _ in range(2):
+        plugin = load_plugin(files, "mine.py:f")
+        with plugin.scope:
+            assert plugin.target() == "ours"
+        monkeypatch.chdir(tmp_path)
+        shutil.rmtree("project", ignore_errors=True)
+        files, _folder = inputs.unpack(files)
 
 
 def test_modules_of_one_name_never_mix(tmp_path, monkeypatch):
@@ -137,6 +152,7 @@ def test_listed_files(tmp_path):
 def test_a_job_from_windows_runs_here(tmp_path):
     files = Files("C:/Users/me/job", {"code\\mine.py": b"import helper\ndef f(): return open('d/x').read() + helper.x"})
     files.sent = {"code/helper.py": b"x = 'b'", "d/x": b"a"}
+    files.directory = files.folder
     there, _folder = inputs.unpack(files)
     assert called(there, "code\\mine.py:f") == "ab"
     assert there.inputs.keys() == files.sent.keys()

@@ -129,7 +129,11 @@ def test_an_absent_scheduler_gives_a_message(processes):
 
 def test_modules_and_data_reach_a_worker_with_no_shared_disk(processes):
     source = "import helper\ndef f(rng, k):\n    return {'x': helper.read(f'data/{k}') + 0 * rng.random()}"
-    texts = {"mine.py": source, "helper.py": "def read(name):\n    return int(open(name).read())", ".env": "KEY=1"}
+    texts = {
+        "mine.py": source,
+        "helper.py": "def read(name):\n    return int(open('laptop/' + name).read())",
+        ".env": "KEY=1",
+    }
     texts |= {"data/1": "10", "data/2": "20", "job.toml": 'study = "mine.py:f"\nreplications = 9\nsweep.k = [1, 2]'}
     laptop = write_files(Path("laptop").absolute(), texts)
     scheduler = processes.scheduler()
