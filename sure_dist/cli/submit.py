@@ -98,11 +98,14 @@ def _show_forecast(forecast: "Forecast", at_most: bool) -> None:
     replications = f"at most {forecast.replications:,}" if at_most else f"{forecast.replications:,}"
     if stored := forecast.replications - forecast.missing:
         replications += f" ({stored:,} stored)"
+    size = decimal(forecast.store_bytes)
+    if at_most:
+        size = f"{decimal(forecast.least_bytes)} to {size}, by how soon the cells reach the precision,"
     lines = {
         "cells": f"{forecast.cells:,}",
         "replications": replications,
         "tasks": f"{about} {forecast.tasks:,}",
-        "store size": f"{about} {decimal(forecast.store_bytes)} in {forecast.store}",
+        "store size": f"about {size} in {forecast.store}",
         "time": f"{about} {duration(forecast.seconds)} on {forecast.workers} worker{'s' * (forecast.workers > 1)}",
         "files sent": forecast.sent,
     }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.system import CPU_COUNT
 
+from sure_dist.engine.goal import Goal
 from sure_dist.engine.inputs import discover_inputs, sent_names
 from sure_dist.engine.isolation import IsolatedSimulator
 from sure_dist.engine.job import Job
@@ -15,7 +16,7 @@ from sure_dist.engine.kits import simulator_for
 from sure_dist.engine.plan import Plan, Span
 from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.sizing import Backlog
-from sure_dist.engine.submit import bytes_needed, open_goal
+from sure_dist.engine.submit import open_goal
 from sure_dist.engine.tasks import slices
 from sure_dist.numerics.clock import working_seconds
 
@@ -24,17 +25,20 @@ _SAMPLE = 16
 _TRIAL_SECONDS = 0.05
 _SLOWEST_TRIED = 2.0
 """A cell whose replication is guessed to take more seconds than this is not tried."""
+_VALUE_BYTES = 16  # It is kept in the journal and in the arrays.
+_CELL_BYTES, _CELL_VARIABLE_BYTES, _VARIABLE_BYTES = 200, 40, 2500  # Names, exact values and Zarr's metadata.
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """With a precision, all the figures are for the cap, and the job may stop sooner."""
+    """With a precision, the figures are for the cap, but ``least_bytes`` is for the earliest that the job can stop."""
 
     store: str
     cells: int
     replications: int
     missing: int
     tasks: int
+    least_bytes: int
     store_bytes: int
     workers: int
     seconds: float
@@ -56,31 +60,56 @@ def forecast(job: Job, out: str | os.PathLike[str] | None = None, workers: int |
     the same ratio for the whole job.
     """
     goal, workers = open_goal(job, out), workers or CPU_COUNT
+    least = goal.request.wanted
     goal.request = replace(goal.request, wanted=(job.replications * job.included).tolist())
     plan, spans = goal.plan, goal.missing()
     discover_inputs(plan)
     guesses = Backlog(plan).guesses
     sample = _sample(spans, guesses)
     simulator = simulator_for(plan.work)
-    trials = {cell: _try(simulator, plan, cell, guesses[cell]) for cell in sample if guesses[cell] <= _SLOWEST_TRIED}
+    trials = {
+        cell: _try(simulator, plan, Span(cell, 0, plan.replications), guesses[cell])
+        for cell in sample
+        if guesses[cell] <= _SLOWEST_TRIED
+    }
 
     ratios = [trials[cell].seconds_each / guesses[cell] if cell in trials else 1 for cell in sample.elements()]
     backlog = Backlog(replace(plan, costs=np.mean(ratios or [1]) * np.array(guesses)))
     backlog.add(spans)
-    variables = max([len(job.study.variables), *(trial.variables for trial in trials.values())])
-    total = sum(goal.request.wanted)
+    variables = _variables_in_a_cell(goal, simulator, trials, guesses, len(job.study.variables))
     return Forecast(
         store=str(goal.journal.location),
         cells=int(job.included.sum()),
-        replications=total,
+        replications=sum(goal.request.wanted),
         missing=sum(span.length for span in spans),
         tasks=backlog.tasks(workers),
-        store_bytes=bytes_needed(total, variables),
+        least_bytes=_store_bytes(least, variables),
+        store_bytes=_store_bytes(goal.request.wanted, variables),
         workers=workers,
         seconds=_START_SECONDS + backlog.seconds / workers if spans else 0,
         tried=2 * sum(sample[cell] for cell in trials) > sample.total(),
         sent=sent_names(plan.work.files),
     )
+
+
+def _variables_in_a_cell(
+    goal: Goal, simulator: Simulator | IsolatedSimulator, trials: dict[int, _Trial], guesses: list[float], declared: int
+) -> float:
+    """Their mean number, since a cell may lack some. Here every cell has the same chance to be sampled."""
+    cells = goal.cells
+    included = [Span(cell, 0, 1) for cell, wanted in enumerate(goal.request.wanted) if wanted]
+    sample, counts = _sample(included, [1.0] * len(guesses)), {}
+    for cell in sample:
+        counts[cell] = trials[cell].variables if cell in trials else len(goal.journal.variables_of(cells[cell]))
+        if not counts[cell] and cell not in trials and guesses[cell] <= _SLOWEST_TRIED:
+            counts[cell] = _try(simulator, goal.plan, Span(cell, 0, 1), guesses[cell]).variables
+    unknown = max(1, declared, *counts.values())
+    return float(np.mean([counts[cell] or unknown for cell in sample.elements()]))
+
+
+def _store_bytes(wanted: list[int], variables: float) -> int:
+    overhead = np.count_nonzero(wanted) * (_CELL_BYTES + variables * _CELL_VARIABLE_BYTES) + variables * _VARIABLE_BYTES
+    return round(_VALUE_BYTES * sum(wanted) * variables + overhead)
 
 
 def _sample(spans: list[Span], guesses: list[float]) -> Counter[int]:
@@ -95,8 +124,8 @@ def _sample(spans: list[Span], guesses: list[float]) -> Counter[int]:
     return Counter(spans[index].cell for index in np.searchsorted(reached, points))
 
 
-def _try(simulator: Simulator | IsolatedSimulator, plan: Plan, cell: int, guess: float) -> _Trial:
-    order = plan.order(Span(cell, 0, plan.replications), 10 * guess)  # So that the first slice is short.
+def _try(simulator: Simulator | IsolatedSimulator, plan: Plan, span: Span, guess: float) -> _Trial:
+    order = plan.order(span, 10 * guess)  # So that the first slice is short.
     simulator.prepare(order.parameters)
     deadline, variables = working_seconds() + _TRIAL_SECONDS, 0
     for number, (_, block, seconds_each) in enumerate(slices(simulator, order, plan.work)):

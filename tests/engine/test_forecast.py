@@ -6,7 +6,7 @@ from sure_dist import Job
 from sure_dist.engine import forecast, tasks
 from sure_dist.engine.simulator import Simulator
 from sure_dist.studies.base import Block
-from tests.stores import ROOT
+from tests.stores import ROOT, run
 
 
 class Machine:
@@ -50,3 +50,23 @@ def test_a_very_slow_replication_is_not_tried_and_the_output_says_so(cli, monkey
     result = cli("submit", ROOT / "jobs/paper.toml", "--dry-run", *(f"--set={each}" for each in slow))
     assert result.exit_code == 0
     assert "too slow to try" in result.stderr
+
+
+UNEVEN = """
+def simulate(rng, batch, k, spread):
+    return {f"x{i}": spread * rng.normal(size=batch) for i in range(k)}
+"""
+
+
+@pytest.mark.parametrize("precision", [{}, {"x0": 0.02}])
+def test_the_size_is_right_where_cells_differ_in_variables_and_replications(tmp_path, client, precision):
+    (tmp_path / "mine.py").write_text(UNEVEN)
+    document = {"study": f"{tmp_path / 'mine.py'}:simulate", "sweep": {"k": [1, 2, 12], "spread": [0.1, 2]}}
+    job = Job(document | {"replications": 20_000} | ({"precision": precision} if precision else {}))
+    found = forecast.forecast(job, tmp_path / "store", workers=1)
+    run(job, tmp_path / "store", client)
+    size = sum(path.stat().st_size for path in (tmp_path / "store").rglob("*") if path.is_file())
+    if precision:
+        assert found.least_bytes < size < found.store_bytes
+    else:
+        assert found.least_bytes == found.store_bytes == pytest.approx(size, rel=0.15)
