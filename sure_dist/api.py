@@ -54,6 +54,7 @@ def run(
 
     import xarray as xr
 
+    from sure_dist.analysis.results import opened
     from sure_dist.store.names import REPLICATION
 
     location, tally = goal.journal.location, goal.journal.tally(goal.request.wanted, goal.cells)
@@ -66,7 +67,7 @@ def run(
     in_a_slice = goal.journal.grid.wanted[goal.cells].clip(max=results.sizes[REPLICATION])
     if in_a_slice.tolist() != goal.request.wanted:
         return results  # No slice of the arrays leaves out what only other jobs asked for.
-    return _sliced(xr.open_zarr(Path(location.root) if location.local else location.url), goal)
+    return _sliced(opened(xr.open_zarr(Path(location.root) if location.local else location.url)), goal)
 
 
 def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = None, scheduler: str | None = None) -> str:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import choose
-from sure_dist.store.dataset import journal_dataset
+from sure_dist.store.dataset import journal_dataset, with_true_names
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
 from sure_dist.store.names import REPLICATION, labels
@@ -35,6 +35,7 @@ def opened(results: Results) -> xr.Dataset:
         return results.to_dataset(name=results.name or "value", promote_attrs=True)
     if not isinstance(results, xr.Dataset):
         return journal_dataset(Journal(Location(results)))
+    results = with_true_names(results)
     order, names = recorded(results, "variables", []), list(results.data_vars)
     return results[list(dict.fromkeys([*order, *names]))] if order and set(order) <= set(names) else results
 

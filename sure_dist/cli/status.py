@@ -27,6 +27,7 @@ def status(store: str, as_json: bool, watch: bool) -> None:
     from sure_dist.store.status import store_status
 
     journal, before = Journal(Location(store)), None
+    spent = time.process_time()
     while True:
         now = store_status(journal)
         if now != before:
@@ -34,8 +35,9 @@ def status(store: str, as_json: bool, watch: bool) -> None:
         if not (watch and now.active):
             break
         before = now
-        time.sleep(_WATCH_SECONDS)
-        journal.refresh()
+        time.sleep(max(_WATCH_SECONDS, 10 * (time.process_time() - spent)))  # Counting a large store takes a while.
+        spent = time.process_time()
+        journal.refresh(recent=True)
     if now.state == "damaged" or (watch and now.state != "complete"):
         raise click.exceptions.Exit(1)
 

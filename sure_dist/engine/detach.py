@@ -12,13 +12,13 @@ from typing import Any
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
-from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.plan import Plan
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.reproduction import check_reproduction
 from sure_dist.engine.tasks import Destination, sees
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.journal import Journal
+from sure_dist.store.lease import Heartbeat
 from sure_dist.store.location import JOURNAL, Location
 from sure_dist.store.runs import Run
 

@@ -8,11 +8,10 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
-from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.inputs import accept_inputs
 from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
@@ -22,15 +21,14 @@ from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block,
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.store.arrays import load_libraries, write_arrays
+from sure_dist.store.lease import Heartbeat
 from sure_dist.store.location import StorageError
 from sure_dist.store.names import check_names
 
-Result = TypeVar("Result")
-
-_OUTAGE_SECONDS = 600
-"""How long to wait for an object store that has gone away."""
 _QUICK_BYTES_ON_DISK, _QUICK_BYTES_REMOTE = 4 * 10**8, 2 * 10**7
 """After an early stop, the arrays are rebuilt only if there is no more than this to write."""
+_FIRST_ARRAYS_SECONDS = 3.0
+"""A new store opens once its run has lasted this long. A shorter run writes its arrays only at its end."""
 _MOST_KILLS = 3
 """The run stops when so many tasks in a row with one cell have killed their workers."""
 _HOPELESS_CELLS, _HOPELESS_CALLS = 500, 200
@@ -62,14 +60,15 @@ class Driver:
         self._probed: Counter[int] = Counter()  # Failed replications, for each cell that has been tried.
         self._failed_calls = 0.0
         self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
-        self._started = time.monotonic()
+        self._started, self._has_arrays = time.monotonic(), bool(self.journal.headers)
         # In a thread, these imports keep no worker waiting for its tasks, and no signal leaves them half done.
         self._loading = threading.Thread(target=load_libraries, name="sure-dist imports")
 
     def run(self) -> None:
         self._loading.start()
         try:
-            self._fill()
+            with self.journal.location.waiting_out_outages(self._during_outage):
+                self._fill()
         except BaseException as error:
             if self.cluster:
                 self.cluster.close()
@@ -84,18 +83,18 @@ class Driver:
             self._loading.join()
 
     def _fill(self) -> None:
-        self._patiently(self.journal.repair)
+        self.journal.repair()
         more = True
         while more:
-            self._patiently(lambda: self.journal.ask_for(self.goal.request))
+            self.journal.ask_for(self.goal.request)
             if spans := self.goal.missing():
                 self._compute(spans)
-            more = self._patiently(self.goal.advance)
-        self._patiently(lambda: self.journal.ask_for(self.goal.request))
+            more = self.goal.advance()
+        self.journal.ask_for(self.goal.request)
         if self.cluster:
             self.cluster.close(wait=False)
         self.progress.finish()
-        self._patiently(lambda: self._write_arrays(self.heartbeat.check))
+        self._write_arrays(self.heartbeat.check)
         done, failed, total, _ = self.journal.tally(self.goal.request.wanted, self.goal.cells)
         if done + failed < total or self.journal.damaged:
             raise SureDistError(f"Files in {self.journal.location} were damaged during the run. Submit the job again.")
@@ -110,9 +109,11 @@ class Driver:
                     self._write_arrays(self.heartbeat.check_ownership)
 
     def _prepare_arrays(self) -> None:
-        """While the workers do their first tasks. From now on a new store opens, all NaN."""
-        if not self.journal.headers:
-            self._patiently(lambda: self._write_arrays(self.heartbeat.check))
+        """While the workers are busy. From now on a new store opens, mostly NaN."""
+        due = time.monotonic() > self._started + _FIRST_ARRAYS_SECONDS
+        if due and not (self._has_arrays or self._loading.is_alive()):
+            self._write_arrays(self.heartbeat.check)
+            self._has_arrays = True
 
     def _write_arrays(self, check: Callable[[], None]) -> None:
         self._wait_for_libraries()
@@ -131,17 +132,15 @@ class Driver:
         self._names = dict.fromkeys(self.journal.variables)
         self._backlog.probing = self.plan.work.has_user_code and not done
         self._backlog.add(spans)
-        self._result_due, prepared = time.monotonic(), False
+        self._result_due = time.monotonic()
         while self._backlog or self._running:
             self.heartbeat.check()
             self._top_up(cluster)
-            if not (prepared or self._loading.is_alive()):
-                self._prepare_arrays()
-                prepared = True
+            self._prepare_arrays()
             if finished := cluster.next_result(0.25):
                 self._collect(*finished)
             self._report(cluster)
-        self._patiently(self.journal.refresh)
+        self.journal.refresh()
 
     def _top_up(self, cluster: Cluster) -> None:
         while self._backlog and cluster.has_room:
@@ -168,8 +167,7 @@ class Driver:
             inputs = dict(self._destination.inputs)
             accept_inputs(self.plan.work.files, inputs, receipt.inputs)
             self._destination = self._destination._replace(inputs=inputs)
-        if (content := receipt.content) is not None:
-            self._patiently(lambda: self.journal.location.write(receipt.path, content))
+        self.journal.receive(receipt.path, receipt.content)
         rest = []
         for span, outcome in zip(spans, receipt.outcomes, strict=False):
             self._account(span, outcome)
@@ -224,17 +222,6 @@ class Driver:
         self.heartbeat.news = state, message
         self.progress.trouble(message)
 
-    def _patiently(self, action: Callable[[], Result]) -> Result:
-        """Wait out an object store's absence. A local disk that fails will not get better by itself."""
-        deadline = time.monotonic() + _OUTAGE_SECONDS
-        while True:
-            try:
-                result = action()
-            except StorageError as error:
-                if self.journal.location.local or time.monotonic() > deadline:
-                    raise StorageError(f"{error} What was finished is kept: submit again to resume.") from error
-                self._tell("stalled", f"{error} Trying again.")
-                time.sleep(2)
-            else:
-                self.heartbeat.news = "running", ""
-                return result
+    def _during_outage(self, trouble: str) -> None:
+        self._tell("stalled" if trouble else "running", trouble)
+        self.heartbeat.check()

@@ -12,7 +12,6 @@ from sure_dist.engine.connect import choose_scheduler, open_cluster
 from sure_dist.engine.detach import check_reach, hand_over
 from sure_dist.engine.driver import Driver
 from sure_dist.engine.goal import Goal
-from sure_dist.engine.heartbeat import Heartbeat
 from sure_dist.engine.inputs import (
     adopt_stored_inputs,
     discover_inputs,
@@ -28,8 +27,9 @@ from sure_dist.engine.reproduction import check_reproduction
 from sure_dist.engine.settings import about
 from sure_dist.errors import InputError
 from sure_dist.store import blocks, requests
-from sure_dist.store.arrays import remove_arrays
+from sure_dist.store.arrays import added_metadata, remove_arrays
 from sure_dist.store.journal import Journal
+from sure_dist.store.lease import Heartbeat
 from sure_dist.store.location import Location, StorageError
 from sure_dist.store.runs import last_run, refuse_if_busy, start_run
 from sure_dist.store.status import store_status
@@ -86,6 +86,7 @@ def submit(
         if store_status(journal).state == "complete":
             return goal
     _check_room(goal, missing)
+    added_metadata(journal)  # Refuses a job whose arrays would not fit the user's own.
 
     with ExitStack() as stack:
         cluster = None
@@ -111,11 +112,6 @@ def submit(
     return goal
 
 
-def bytes_needed(replications: int, variables: int) -> int:
-    """Each value of 8 bytes is kept twice, in the journal and in the arrays. A replication's status takes one."""
-    return replications * (2 * 8 * max(1, variables) + 1)
-
-
 def _location(job: Job, out: str | os.PathLike[str] | None) -> Location:
     return Location(out or Path("results", f"{job.name}.zarr"))
 
@@ -131,7 +127,7 @@ def _clear_false_start(job: Job, location: Location) -> None:
     ):
         remove_arrays(journal)
         for folder in (blocks.FOLDER, *requests.FOLDERS):
-            location.delete(folder)
+            location.delete_folder(folder)
 
 
 def _check_room(goal: Goal, missing: list[Span]) -> None:
@@ -141,8 +137,8 @@ def _check_room(goal: Goal, missing: list[Span]) -> None:
     folder = next(path for path in (Path(location.root), *Path(location.root).parents) if path.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write to {location}: {folder} is not a writable folder. Choose another --out.")
-    # A cell may lack some of the variables, so this refuses only what surely cannot fit.
-    needed = bytes_needed(sum(span.length for span in missing), len(goal.request.variables) // 2)
+    # A cell may lack some variables and the arrays may shrink, so only 8 of a value's 16 bytes are counted on.
+    needed = 8 * sum(span.length for span in missing) * max(1, len(goal.request.variables))
     if needed > (free := shutil.disk_usage(folder).free):
         raise StorageError(
             f"The results need at least {needed / 1e6:,.1f} MB, and {folder} has {free / 1e6:,.1f} MB free. "

@@ -1,114 +1,184 @@
 """The Zarr arrays: a view of the journal that plain ``xarray.open_zarr`` reads.
 
-The view is rebuilt whole. Its metadata are removed first and written last, so a crash leaves a store that does not
-open rather than one with misplaced numbers. A seal then records the journal it shows and every file's checksum.
+The view is rebuilt whole, beside the last one. Zarr has two schemes for naming chunks, and each view takes the one that
+the last did not. Replacing the root's metadata then switches readers from the one to the other in a single step.
 """
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from sure_dist.store.blocks import checksum, digest
-from sure_dist.store.grid import tile_shape, tiles
+from sure_dist.errors import InputError
+from sure_dist.store.blocks import digest
+from sure_dist.store.grid import Grid
 from sure_dist.store.journal import Journal
-from sure_dist.store.location import JOURNAL, StorageError
-from sure_dist.store.names import PENDING, REPLICATION, STATUS, check_names
+from sure_dist.store.location import JOURNAL, PARTIAL, WINDOWS, Location, StorageError
+from sure_dist.store.names import METADATA, REPLICATION, STATUS, check_names, name_on_windows
+from sure_dist.store.seal import Seal, mark
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-CHUNK_VALUES = 2**17
-SEAL = f"{JOURNAL}/seal.jsonl"
-
-_METADATA = "zarr.json"
+_CHUNK_NAMES = {"default": re.compile(r"c(\.\d+)*"), "v2": re.compile(r"\d+(\.\d+)*")}
+"""By Zarr's name for the scheme."""
 
 
 def load_libraries() -> None:
     """Import now what writing would import later."""
     import dask.array  # noqa: F401  xarray imports it when it first looks at an array.
-    import xarray  # noqa: F401
-    import zarr  # noqa: F401
+
+    import sure_dist.store.encoding  # noqa: F401
 
 
 def write_arrays(journal: Journal, check: Callable[[], None] = lambda: None) -> None:
     """``check`` is called before each step, and may raise to stop the writing."""
+    from sure_dist.store.encoding import Encoder, journal_metadata
+
     check()
-    remove_arrays(journal)
-    try:
-        _write(journal, check)
-    except StorageError:
-        if journal.location.local:  # Half a view is of no use, and on a full disk it leaves no room to say why.
-            with suppress(StorageError):
-                remove_arrays(journal)
-        raise
+    location, folders = journal.location, _folders(journal)
+    added = added_metadata(journal)
+    before = Seal.read(location).folders.intersection(location.names("")) - {JOURNAL}
+    old, new = ("v2", "default") if _scheme_in_use(location) == "v2" else ("default", "v2")
+    encoder = Encoder(journal, folders, {"name": new, "separator": "."})
+    marks: dict[str, str] = {}
 
+    def write(file: tuple[str, Any]) -> None:
+        location.write(*file, durable=False)
+        marks[file[0]] = mark(file[1])
 
-def _write(journal: Journal, check: Callable[[], None]) -> None:
-    from sure_dist.store.dataset import journal_dataset
-
-    dataset, location = journal_dataset(journal), journal.location
-    shape = dataset[STATUS].shape
-    chunk = tile_shape(shape, CHUNK_VALUES)
-    metadata = _metadata(dataset, chunk)
-    cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
-
-    def write_tile(tile: tuple[slice, ...]) -> dict[str, str]:
+    def write_tile(tile: tuple[slice, ...]) -> None:
         check()
-        found = journal.read(np.ravel(cells[tile[:-1]]).tolist(), tile[-1].start, tile[-1].stop)
-        key = "/".join(str(part.start // size) for part, size in zip(tile, chunk, strict=True))
-        written = {}
-        for name, values in (found.variables | {STATUS: found.status}).items():
-            if name != STATUS or (values != PENDING).any():
-                content = _encode(values, tile, chunk)
-                crc = checksum(content).to_bytes(4, "little")  # Zarr's "crc32c" codec.
-                location.write(f"{name}/c/{key}", content, crc, durable=False)
-                written[f"{name}/c/{key}"] = (crc + crc).hex()  # What _mark would give.
-        return written
+        for file in encoder.chunks(tile):
+            write(file)
 
-    marks = {name: mark for written in journal.each(write_tile, tiles(shape, chunk)) for name, mark in written.items()}
+    _remove_chunks(location, folders.values(), new)  # Those of an attempt that was cut short.
+    try:
+        location.each(write_tile, encoder.tiles())
+        location.each(write, journal_metadata().items())
+    except StorageError:
+        if location.local:  # Half a view is of no use, and on a full disk it leaves no room to say why.
+            with suppress(StorageError):
+                _remove_chunks(location, folders.values(), new)
+        raise
+    metadata = encoder.metadata(added)
     check()
-    for name, content in metadata.items():
-        location.write(name, content, durable=False)
-        marks[name] = _mark(content)
-    body = json.dumps({"journal": _fingerprint(journal), "files": marks}).encode()
-    location.write(SEAL, json.dumps(digest(body)).encode(), b"\n", body, durable=False)
+    # A reader that does without the root's metadata must never find some arrays old and others new.
+    Seal.remove(location)
+    location.each(location.delete, [f"{folder}/{METADATA}" for folder in before.union(folders.values())])
+    write((METADATA, metadata.pop(METADATA)))
+    location.each(write, metadata.items())
+    _remove_chunks(location, folders.values(), old)
+    for folder in before.difference(folders.values()):
+        location.delete_folder(folder)
+    Seal(_fingerprint(journal), marks, list(journal.requests.found), list(journal.headers)).write(location)
 
 
 def remove_arrays(journal: Journal) -> None:
-    """Names come from the store, so they are checked before they are used as paths."""
-    coordinates = [*journal.grid.axes, *journal.grid.latest.formulas]
-    check_names(coordinates, journal.variables)
-    names = [*coordinates, *journal.variables, REPLICATION, STATUS]
-    journal.location.delete(SEAL)
-    journal.location.delete(_METADATA)
-    journal.each(journal.location.delete, [f"{name}/{_METADATA}" for name in names])
-    journal.each(journal.location.delete, names)
+    folders = _folders(journal)
+    Seal.remove(journal.location)
+    journal.location.delete(METADATA)
+    for folder in folders.values():
+        journal.location.delete_folder(folder)
 
 
 def arrays_are_current(journal: Journal) -> bool:
     """Whether the arrays were last built, to the end, from what the journal now holds."""
-    return _seal(journal).get("journal") == _fingerprint(journal)
+    return Seal.read(journal.location).journal == _fingerprint(journal)
 
 
 def damaged_arrays(journal: Journal) -> list[str]:
-    """The files of the view that are no longer as they were written."""
-    files = _seal(journal).get("files", {})
-    found = journal.each(lambda name: _mark(journal.location.read(name)), files)
-    return [name for name, value in zip(files, found, strict=True) if files[name] != value]
+    """The files of the view that are no longer as they were written.
+
+    When a user adds a variable, Zarr writes the metadata again. It is then enough that their two copies agree.
+    """
+    location, seal = journal.location, Seal.read(journal.location)
+    found = location.each(lambda path: mark(location.read(path)), seal.files)
+    changed = [path for path, value in zip(seal.files, found, strict=True) if seal.files[path] != value]
+    if METADATA in changed and (listed := _listed(location)).keys() > seal.folders - {JOURNAL}:
+        copies = {f"{folder}/{METADATA}": node for folder, node in listed.items()}
+        changed = [
+            path
+            for path in changed
+            if path != METADATA and not (path in copies and copies[path] == _node(location.read(path)))
+        ]
+    return sorted(changed)
 
 
-def _mark(content: bytes) -> str:
-    """The CRC-32C of all but the last four bytes, and those. With its own CRC at its end, every chunk has the same."""
-    return (checksum(memoryview(content)[:-4]).to_bytes(4, "little") + content[-4:]).hex()
+def added_metadata(journal: Journal) -> dict[str, bytes]:
+    """By path, those of the arrays and groups that the user has added. Refuses if a new view would not fit them."""
+    location, folders, seal = journal.location, _folders(journal), Seal.read(journal.location)
+    ours = (seal.folders or set(folders.values())) | {JOURNAL, METADATA}
+    added = _metadata_below(location, [name for name in location.names("") if name not in ours])
+    if not added:
+        return added
+    grid, stored = journal.grid, journal.requests.found
+    shown = Grid([stored[name] for name in seal.requests if name in stored] or list(stored.values()) or [grid.latest])
+    # The size that an array must have on each of our dimensions. None has the right size if the labels have moved.
+    sizes = {folders[axis]: len(values) * (values == shown.axes[axis]) for axis, values in grid.axes.items()}
+    sizes[REPLICATION] = grid.replications
+    misfits = []
+    for path, content in added.items():
+        folder, node = path.removesuffix(f"/{METADATA}"), _node(content)
+        dimensions = zip(node.get("dimension_names") or (), node.get("shape", ()), strict=False)
+        if "/" not in folder and (folder in folders.values() or any(sizes.get(d, n) != n for d, n in dimensions)):
+            misfits.append(folder)
+    if misfits:
+        raise InputError(
+            f"You have added {', '.join(misfits)} to {location}, and the arrays of this job would not fit what you "
+            f"added. Save it elsewhere, remove {', '.join(f'{location}/{name}' for name in misfits)} and submit again, "
+            "or choose a new store with --out."
+        )
+    return added
 
 
-def _seal(journal: Journal) -> dict[str, Any]:
-    """Its first line is the hash of its second. Empty if it is missing or damaged."""
-    stated, _, body = journal.location.read(SEAL).partition(b"\n")
-    return json.loads(body) if stated == json.dumps(digest(body)).encode() else {}
+def _metadata_below(location: Location, folders: Iterable[str]) -> dict[str, bytes]:
+    found = {}
+    for folder in folders:
+        content = location.read(f"{folder}/{METADATA}")
+        if kind := _node(content).get("node_type"):
+            found[f"{folder}/{METADATA}"] = content
+            if kind == "group":
+                found |= _metadata_below(location, [f"{folder}/{name}" for name in location.names(folder)])
+    return found
+
+
+def _folders(journal: Journal) -> dict[str, str]:
+    """Each array's folder, by its name. Names come from the store, so they are checked before they become paths."""
+    coordinates, variables = [*journal.grid.axes, *journal.grid.latest.formulas], journal.variables
+    check_names(coordinates, variables)
+    folder = name_on_windows if WINDOWS and journal.location.local else str
+    return {name: folder(name) for name in [*coordinates, *variables, REPLICATION, STATUS]}
+
+
+def _remove_chunks(location: Location, folders: Iterable[str], scheme: str) -> None:
+    """And unfinished writes. Format 1 has the scheme "default", with the chunks in a folder named c."""
+    folders = list(folders)
+    paths = []
+    for folder, names in zip(folders, location.each(location.names, folders), strict=True):
+        paths += [
+            f"{folder}/{name}" for name in names if _CHUNK_NAMES[scheme].fullmatch(name) or name.endswith(PARTIAL)
+        ]
+    for path in paths:
+        if path.endswith("/c"):
+            location.delete_folder(path)
+    location.each(location.delete, paths)
+
+
+def _scheme_in_use(location: Location) -> str | None:
+    node = _listed(location).get(STATUS) or _node(location.read(f"{STATUS}/{METADATA}"))
+    return node.get("chunk_key_encoding", {}).get("name")
+
+
+def _listed(location: Location) -> dict[str, Any]:
+    """The metadata that the root repeats, by folder."""
+    return (_node(location.read(METADATA)).get("consolidated_metadata") or {}).get("metadata", {})
+
+
+def _node(content: bytes) -> dict[str, Any]:
+    """The metadata of an array or a group. Empty if they are missing or cannot be read."""
+    with suppress(ValueError):
+        if isinstance(node := json.loads(content), dict):
+            return node
+    return {}
 
 
 def _fingerprint(journal: Journal) -> str:
@@ -118,47 +188,3 @@ def _fingerprint(journal: Journal) -> str:
         for cell, wanted in enumerate(journal.grid.wanted.tolist())
     ]
     return digest(json.dumps([list(journal.requests.found), gaps]).encode())
-
-
-def _encode(values: np.ndarray, tile: tuple[slice, ...], chunk: tuple[int, ...]) -> np.ndarray:
-    """Zarr's "bytes" codec. A chunk at an edge is padded to the full shape."""
-    values = values.reshape([part.stop - part.start for part in tile])
-    if values.shape != chunk:
-        values = np.pad(values, [(0, full - size) for full, size in zip(chunk, values.shape, strict=True)])
-    return np.ascontiguousarray(values, values.dtype.newbyteorder("<")).ravel()
-
-
-def _metadata(dataset: "xr.Dataset", chunk: tuple[int, ...]) -> dict[str, bytes]:
-    """Every file but the chunks of results, the root's consolidated metadata last."""
-    import zarr
-    from zarr.codecs import Crc32cCodec, ZstdCodec
-
-    files: dict[str, Any] = {}
-    memory = zarr.storage.MemoryStore(files)
-    root = zarr.create_group(memory, zarr_format=3)
-    for name, variable in dataset.variables.items():
-        results = name == STATUS or name in dataset.data_vars
-        array = root.create_array(
-            str(name),
-            shape=variable.shape,
-            dtype=variable.dtype if variable.dtype.kind in "bif" else str,
-            chunks=chunk if results else variable.shape,
-            compressors=[ZstdCodec(level=1), Crc32cCodec()] if name == REPLICATION else [Crc32cCodec()],
-            fill_value=np.nan if variable.dtype.kind == "f" else None,
-            dimension_names=list(map(str, variable.dims)),
-            attributes=variable.attrs,
-        )
-        if not results:
-            array[...] = variable.values
-    contents = {name: buffer.to_bytes() for name, buffer in files.items() if name != _METADATA}
-    group = {"zarr_format": 3, "node_type": "group"}
-    others = " ".join(str(name) for name in dataset.coords if name not in dataset.dims)
-    # zarr.consolidate_metadata writes the same, but with a warning that cannot be silenced safely among threads.
-    members = {str(name): json.loads(contents[f"{name}/{_METADATA}"]) for name in dataset.variables}
-    root_metadata = group | {
-        "attributes": dataset.attrs | {"coordinates": others},
-        "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": members},
-    }
-    # As a group of its own, the journal is passed over without a warning by readers that list the store.
-    contents[f"{JOURNAL}/{_METADATA}"] = json.dumps(group).encode()
-    return contents | {_METADATA: json.dumps(root_metadata).encode()}

@@ -38,6 +38,13 @@ def journal_dataset(journal: Journal) -> xr.Dataset:
     return xr.Dataset(variables, coordinates, _attributes(journal))
 
 
+def with_true_names(results: xr.Dataset) -> xr.Dataset:
+    """Give back their names to the arrays that Windows could not store under them."""
+    renamed = json.loads(results.attrs.get("renamed", "{}"))
+    present = {stored: name for stored, name in renamed.items() if stored in results.variables}
+    return results.rename(present) if present else results
+
+
 def _attributes(journal: Journal) -> dict[str, Any]:
     """What is not a plain number or text is JSON text, so that the Dataset can also be saved as netCDF."""
     grid, request = journal.grid, journal.grid.latest
@@ -101,6 +108,9 @@ class _Reader:
         self.journal = journal
         self.cells = np.arange(journal.grid.size).reshape(journal.grid.shape)
         self._last = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Reader, (self.journal,)
 
     def read(self, cells: list[int], start: int, stop: int) -> Values:
         last = self._last

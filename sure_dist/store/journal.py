@@ -1,13 +1,13 @@
 """Read a store's journal: which replications it holds, and their values."""
 
 import copy
-import re
+import time
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,13 @@ from sure_dist.errors import InputError
 from sure_dist.store import blocks
 from sure_dist.store.blocks import Failed, Header, Origin, Segment
 from sure_dist.store.grid import Grid
-from sure_dist.store.location import Location
+from sure_dist.store.location import PARTIAL, Location
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING
 from sure_dist.store.requests import Request, Requests
 from sure_dist.store.runs import last_run
+from sure_dist.store.seal import Seal
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
+_LATE_SECONDS = 120  # How long after it was named a block may still appear, clocks that differ included.
 _MAX_MESSAGES = 20
 _START = attrgetter("segment.start")
 
@@ -45,7 +44,10 @@ class Tally(NamedTuple):
 
 
 class Values(NamedTuple):
-    """Arrays of cells × replications. Variables that none of the cells has are left out."""
+    """Arrays of cells × replications. Variables that none of the cells has are left out.
+
+    A vector is cells × elements × replications, with NaN after the end of those that are shorter than the longest.
+    """
 
     status: np.ndarray
     variables: dict[str, np.ndarray]
@@ -67,36 +69,46 @@ class Journal:
             raise InputError(
                 f"{location} exists and is not a sure-dist store, so it is left alone. Choose another --out."
             )
-        self.headers: dict[str, Header] = {}
+        self.headers: dict[str, Header] = {}  # By path.
         self.damaged_blocks: set[str] = set()
+        self._received: set[str] = set()
+        self._listed_at = 0.0
         self._verified: set[tuple[str, int]] = set()
         self._indexed: set[str] = set()
         self._indexed_axes = ""
         self._longest = 0  # The most replications in any segment.
         self.refresh()
 
-    def refresh(self) -> None:
+    def refresh(self, recent: bool = False) -> None:
+        """With ``recent``, a store that is being filled is searched only for the blocks that have come lately."""
         # First, so that a run which has ended is seen with all of its blocks.
         self.run = last_run(self.location)
         self.active = bool(self.run and self.run.alive)
-        self.requests = Requests.read(self.location)
+        # On NFS a listing may be a minute old, so the files that are known to have been written are asked for by name.
+        sealed = Seal() if self.active else Seal.read(self.location)
+        self.requests = Requests.read(self.location, sealed.requests)
         if self._incoming:
             self.requests.check(self._incoming)
         elif not self.requests.found:
             raise InputError(f"The store {self.location} does not say which job it holds. Submit the job again.")
         self.grid = Grid([*self.requests.found.values(), *filter(None, [self._incoming])])
 
-        names = [name for name in self.location.names(blocks.FOLDER) if re.fullmatch("[0-9a-f]{32}", name)]
-        new = [name for name in names if name not in self.headers]
-        known = self.headers | dict(zip(new, self.each(self._read_header, new), strict=True))
-        self.headers = {name: header for name in names if (header := known[name])}
-        self.damaged_blocks &= {header.path for header in self.headers.values()}
-        self.damaged_blocks |= {f"{blocks.FOLDER}/{name}" for name in names if name not in self.headers}
+        since = self._listed_at - _LATE_SECONDS if recent and self.active else 0
+        self._listed_at = time.time()
+        paths = {*blocks.list_blocks(self.location, since), *sealed.blocks, *self._received}
+        self._unfinished = {path for path in paths if path.endswith(PARTIAL)}
+        self._read_headers({*filter(blocks.is_block, paths), *(self.headers if since > 0 else ())})
 
         identity = self.grid.latest.identity
         if any(header.identity != identity for header in self.headers.values()):
             raise InputError(f"The store {self.location} holds results of another experiment. Choose a new store.")
         self._index()
+
+    def receive(self, path: str, content: bytes | None) -> None:
+        """Take a task's block, for the next ``refresh``. Without ``content``, its worker has written it."""
+        if content is not None:
+            self.location.write(path, content)
+        self._received.add(path)
 
     def wants(self, request: Request) -> bool:
         """Whether the stored requests already ask for all that ``request`` does."""
@@ -104,8 +116,9 @@ class Journal:
         return bool(stored) and Grid([*stored, request]).same_as(Grid(stored))
 
     def ask_for(self, request: Request) -> None:
-        """Store ``request``, unless it adds nothing to the stored ones."""
-        if not self.wants(request):
+        """Store ``request``, unless it adds nothing. A run at work adds its format, if the store's is older."""
+        older = all(stored.format_version < request.format_version for stored in self.requests.found.values())
+        if not self.wants(request) or (self.active and older):
             self.requests.add(request)
         self._incoming = None
         self.refresh()
@@ -124,15 +137,14 @@ class Journal:
                 for _ in self._decode(waiting):  # Decoding notes what is sound and what is damaged.
                     pass
 
-        self.each(verify_block, self.headers.values())
+        self.location.each(verify_block, self.headers.values())
         self._index()
 
     def repair(self) -> None:
         """Drop damaged blocks, whose replications then count as missing, and restore damaged requests."""
         self.verify()
-        for path in self.damaged_blocks:
-            self.location.delete(path)
-        self.location.discard_partial(blocks.FOLDER)
+        self.location.each(self.location.delete, self.damaged_blocks | self._unfinished)
+        self.headers = {path: header for path, header in self.headers.items() if path not in self.damaged_blocks}
         self.requests.repair()
         self.refresh()
 
@@ -165,13 +177,17 @@ class Journal:
 
     def missing(self, cell: int, wanted: int) -> list[tuple[int, int]]:
         """The ranges below ``wanted`` that have no values, failed replications included."""
-        done = sorted(piece for entry in self.entries.get(cell, ()) for piece in _successes(entry.segment))
-        gaps, reached = [], 0
-        for start, stop in [*done, (wanted, wanted)]:
-            if reached < min(start, wanted):
-                gaps.append((reached, min(start, wanted)))
-            reached = max(reached, stop)
-        return gaps
+        done = _joined(piece for entry in self.entries.get(cell, ()) for piece in _successes(entry.segment))
+        edges = [0, *(min(edge, wanted) for piece in done for edge in piece), wanted]
+        return [(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop]
+
+    def warnings(self, cell: int, wanted: int) -> dict[str, list[tuple[int, int]]]:
+        """For each message, the ranges below ``wanted`` that gave it, in order and each replication once."""
+        found: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for entry in self.entries.get(cell, ()):
+            for message, ranges in entry.segment.warnings.items():
+                found[message] += [(start, min(stop, wanted)) for start, stop in ranges if start < wanted]
+        return {message: _joined(ranges) for message, ranges in found.items() if ranges}
 
     def failures(self, cell: int, wanted: int) -> Iterator[Failed]:
         """The replications below ``wanted`` that have failed and never succeeded, in order and each once."""
@@ -215,28 +231,25 @@ class Journal:
             if beyond < shape[1]:
                 found.status[row, beyond:] = NOT_WANTED
                 for values in found.variables.values():
-                    values[row, beyond:] = np.nan
+                    values[row, ..., beyond:] = np.nan
         return found
 
-    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """``map`` on as many threads as suit the storage."""
-        pool = ThreadPoolExecutor(2 if self.location.local else 8)
-        try:
-            return list(pool.map(work, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _read_header(self, name: str) -> Header | None:
-        return blocks.read_header(self.location, name)
+    def _read_headers(self, paths: set[str]) -> None:
+        """Those of ``paths`` that are not there are not damaged, since a listing may name what has been removed."""
+        location, new = self.location, sorted(paths - self.headers.keys())
+        known = self.headers | dict(zip(new, location.each(partial(blocks.read_header, location), new), strict=True))
+        self.headers = {path: header for path, header in known.items() if header and path in paths}
+        self.damaged_blocks &= self.headers.keys()
+        self.damaged_blocks |= {path for path in new if path not in self.headers and location.exists(path)}
 
     def _index(self) -> None:
         """List each cell's entries by their first replication. Only new blocks are looked at, unless much changed."""
-        sound = {name for name, header in self.headers.items() if header.path not in self.damaged_blocks}
+        sound = self.headers.keys() - self.damaged_blocks
         if self._indexed_axes != repr(self.grid.axes) or not self._indexed <= sound:
             self.entries: dict[int, list[Entry]] = {}
             self._indexed, self._indexed_axes = set(), repr(self.grid.axes)
-        for name in sorted(sound - self._indexed):
-            for entry in _entries(self.headers[name]):
+        for path in sorted(sound - self._indexed):
+            for entry in _entries(self.headers[path]):
                 if (cell := self.grid.index(entry.segment.cell)) is not None:
                     insort(self.entries.setdefault(cell, []), entry, key=_START)
                     self._longest = max(self._longest, entry.segment.stop - entry.segment.start)
@@ -263,6 +276,17 @@ def _entries(header: Header) -> Iterator[Entry]:
         offset += segment.size
 
 
+def _joined(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The same replications, as ranges in order that do not touch."""
+    joined: list[tuple[int, int]] = []
+    for start, stop in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(stop, joined[-1][1])
+        else:
+            joined.append((start, stop))
+    return joined
+
+
 def _successes(segment: Segment) -> Iterator[tuple[int, int]]:
     """The ranges between the segment's failures."""
     start = segment.start
@@ -287,7 +311,14 @@ def _overlay(found: Values, row: int, start: int, segment: Segment, table: np.nd
         good = numbers[np.searchsorted(edges, numbers, "right") % 2 == 0]  # A failure is past an odd number of edges.
         here, there = good - start, good - segment.start
     found.status[row, here] = DONE
-    for name, values in zip(segment.variables, table[:, there], strict=True):
+    table, (cells, length) = table[:, there], found.status.shape
+    for name, rows in segment.rows():
+        values = table[rows]
         if name not in found.variables:
-            found.variables[name] = np.full(found.status.shape, np.nan)
-        found.variables[name][row, here] = values
+            found.variables[name] = np.full((cells, *values.shape[:-1], length), np.nan)
+        if values.ndim == 1:
+            found.variables[name][row, here] = values
+            continue
+        if (more := len(values) - found.variables[name].shape[1]) > 0:
+            found.variables[name] = np.pad(found.variables[name], [(0, 0), (0, more), (0, 0)], constant_values=np.nan)
+        found.variables[name][row, : len(values)][:, here] = values

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,13 +13,17 @@ from sure_dist.store.location import JOURNAL
 
 REPLICATION = "replication"
 STATUS = "replication_status"
+METADATA = "zarr.json"
 MAX_VARIABLES = 250
 
 PENDING, DONE, FAILED, NOT_WANTED = range(4)
 """The values of ``STATUS``."""
 
-_RESERVED = (REPLICATION, STATUS, "statistic", "zarr.json", JOURNAL)
+_RESERVED = (REPLICATION, STATUS, "statistic", METADATA, JOURNAL)
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]|^[.\s]|^__|[.\s]$|\.partial$")
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*]|^(?=(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)).', re.IGNORECASE
+)
 
 
 def check_name(name: str) -> None:
@@ -33,7 +38,7 @@ def check_name(name: str) -> None:
 
 
 def check_names(axes: Iterable[str], variables: Iterable[str]) -> None:
-    """Axes and variables share one folder, which on some disks ignores letter case."""
+    """Axes and variables share one folder, which on some disks ignores letter case and how an accent is encoded."""
     axes, variables = list(axes), list(variables)
     if len(variables) > MAX_VARIABLES:
         raise InputError(f"{len(variables)} variables are past the limit of {MAX_VARIABLES}. Return fewer.")
@@ -45,12 +50,17 @@ def check_names(axes: Iterable[str], variables: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in [*axes, *variables]:
         check_name(name)
-        if name.casefold() in seen:
+        if (folded := unicodedata.normalize("NFD", name_on_windows(name)).casefold()) in seen:
             raise InputError(
-                f"{seen[name.casefold()]!r} and {name!r} cannot both name an axis or a variable of the results, "
+                f"{seen[folded]!r} and {name!r} cannot both name an axis or a variable of the results, "
                 "since some disks ignore letter case. Rename one."
             )
-        seen[name.casefold()] = name
+        seen[folded] = name
+
+
+def name_on_windows(name: str) -> str:
+    """With percent codes, as in a URL, for what a folder's name cannot have there: p%3C0.05 and %61ux."""
+    return _NOT_ON_WINDOWS.sub(lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def value_key(value: Any) -> str:

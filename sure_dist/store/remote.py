@@ -37,9 +37,10 @@ def open_url(url: str) -> tuple[Any, str]:
 def means_absent(error: Exception) -> bool:
     """Whether a file, or the part of it that was asked for, is not there. A missing bucket is a different matter."""
     code = _code(error)
-    return code == "InvalidRange" or (
-        isinstance(error, FileNotFoundError | NotADirectoryError) and code != "NoSuchBucket"
-    )
+    # As S3, Google and Azure say that a range begins past the end of the file.
+    if code == "InvalidRange" or 416 in (getattr(error, "code", None), getattr(error, "status_code", None)):
+        return True
+    return isinstance(error, FileNotFoundError | NotADirectoryError) and code != "NoSuchBucket"
 
 
 def refusal(error: Exception) -> str | None:

@@ -82,10 +82,11 @@ class Requests:
     damaged: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, location: Location) -> "Requests":
+    def read(cls, location: Location, expected: Iterable[str] = ()) -> "Requests":
+        """Those that are ``expected`` are looked for even if the listing lacks them."""
         self = cls(location)
-        names = {name for folder in FOLDERS for name in location.names(folder) if _NAME.fullmatch(name)}
-        for name in sorted(names):
+        names = {name for folder in FOLDERS for name in location.names(folder)}.union(expected)
+        for name in sorted(filter(_NAME.fullmatch, names)):
             for path in (f"{folder}/{name}" for folder in FOLDERS):
                 content = location.read(path)
                 if digest(content) not in name:

@@ -11,7 +11,7 @@ import socket
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -23,7 +23,7 @@ from sure_dist.store.location import JOURNAL, Location
 FOLDER = f"{JOURNAL}/runs"
 BEAT_SECONDS = 1.0
 SILENT_SECONDS = 20.0
-"""A run that has not written for this long is taken to be gone."""
+"""A run whose next write is this late is taken to be gone."""
 
 _NAME = re.compile(r"\d{6}-[0-9a-f]{32}")
 
@@ -38,6 +38,8 @@ class Run:
     written: float = 0.0
     machine: str = ""
     process: int = 0
+    interval: float = 0.0
+    """The seconds until it means to write again."""
 
     @property
     def path(self) -> str:
@@ -50,14 +52,22 @@ class Run:
     @property
     def alive(self) -> bool:
         """Whether it has not ended, was heard from lately, and is not known to have died."""
-        if self.ended or time.time() - self.written > SILENT_SECONDS:
+        if self.ended or time.time() > self.written + self.interval + SILENT_SECONDS:
             return False
         with suppress(psutil.NoSuchProcess):
             return self.machine != _machine() or psutil.Process(self.process).status() != psutil.STATUS_ZOMBIE
         return False
 
-    def save(self, location: Location, state: str = "running", message: str = "") -> None:
-        now = replace(self, state=state, message=message, written=time.time(), machine=_machine(), process=os.getpid())
+    @property
+    def seen_working(self) -> bool:
+        """Whether it is another process on this machine, and one that is not suspended."""
+        with suppress(psutil.NoSuchProcess):
+            nearby = self.machine == _machine() and self.process != os.getpid()
+            return nearby and psutil.Process(self.process).status() != psutil.STATUS_STOPPED
+        return False
+
+    def save(self, location: Location, state: str = "running", message: str = "", interval: float = 0.0) -> None:
+        now = Run(self.name, state, message, time.time(), _machine(), os.getpid(), interval)
         location.write(self.path, json.dumps(vars(now)).encode(), durable=False)
 
     def request_cancel(self, location: Location) -> None:
@@ -84,6 +94,7 @@ def last_run(location: Location) -> Run | None:
             written=float(fields["written"]),
             machine=str(fields["machine"]),
             process=int(fields["process"]),
+            interval=float(fields.get("interval", 0)),
         )
     except (ValueError, TypeError, KeyError):
         return Run(names[-1], "failed", "The record of the last run is damaged.")
@@ -92,9 +103,9 @@ def last_run(location: Location) -> Run | None:
 def refuse_if_busy(location: Location) -> None:
     """A run on another machine may just have died, so wait until it either writes again or has been silent too long."""
     first = run = last_run(location)
-    deadline = time.monotonic() + SILENT_SECONDS
+    deadline = time.monotonic() + SILENT_SECONDS + (run.interval if run else 0)
     while run and run.alive and time.monotonic() < deadline:
-        if run != first:
+        if run != first or run.seen_working:
             raise InputError(
                 f"Another submit is filling {location}. "
                 "Follow it with sure-dist status, or stop it with sure-dist cancel."

@@ -86,7 +86,7 @@ def test_in_a_process_of_its_own_it_prints_the_same(cli, store):
 
 def test_a_damaged_store_says_so_and_counts_what_is_lost(cli, store):
     copy = shutil.copytree(store, store.with_name("damaged.zarr"))
-    block = next(copy.glob("*/blocks/*"))
+    block = next(copy.glob("*/blocks/*/*"))
     content = block.read_bytes()
     block.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     done = cli("summarize", copy, "--format=csv", "--quantity=edf")

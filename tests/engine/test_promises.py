@@ -12,7 +12,7 @@ from sure_dist import InputError
 from sure_dist.engine import sizing
 from sure_dist.families import shrinkage
 from tests.simulate import simulate
-from tests.stores import ROOT, assert_same_values, contents, opened, run, small_job, stored_replications
+from tests.stores import ROOT, assert_same_values, block_files, contents, opened, run, small_job, stored_replications
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_plain_xarray_opens_the_store_without_a_warning(client, tmp_path):
 def test_task_size_does_not_matter(client, tmp_path, monkeypatch, reference, most):
     monkeypatch.setattr(sizing, "MOST_REPLICATIONS", most)
     assert_same_values(run(small_job(), tmp_path, client), reference)
-    assert len(list(tmp_path.glob("sure-dist-journal/blocks/*"))) >= 240 / most
+    assert len(block_files(tmp_path)) >= 240 / most
 
 
 def test_a_cell_alone_with_fewer_replications_gives_the_same_values(client, tmp_path, reference):

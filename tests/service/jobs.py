@@ -1,5 +1,7 @@
 """Jobs that last long enough to be disturbed, and ways to follow them from outside."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +45,7 @@ def write_jobs(folder):
 
 
 def blocks(store):
-    return {path.name for path in Path(store).glob("sure-dist-journal/blocks/*") if not path.suffix}
+    return {path.name for path in Path(store).glob("sure-dist-journal/blocks/*/*") if not path.suffix}
 
 
 def wait_for_more_blocks(store, count=1):
@@ -52,9 +54,15 @@ def wait_for_more_blocks(store, count=1):
 
 
 def wait_for_arrays_being_written(store):
-    """The metadata are removed first and written last."""
-    chunks, metadata = Path(store, "edf/c"), Path(store, "zarr.json")
-    wait_for(lambda: not metadata.exists() and any(chunks.glob("*/*/*")), pause=0.001)
+    """Their chunks are named in the other way than those of the arrays that can be read."""
+
+    def begun():
+        with suppress(FileNotFoundError):
+            scheme = json.loads(Path(store, "edf/zarr.json").read_text())["chunk_key_encoding"]["name"]
+            return any(Path(store, "edf").glob("c.*" if scheme == "v2" else "0.*"))
+        return any(Path(store, "edf").glob("[c0].*"))
+
+    wait_for(begun, pause=0.001)
 
 
 def wait_for_state(store, state, message=""):

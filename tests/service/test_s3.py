@@ -173,7 +173,7 @@ def test_the_server_may_go_away_while_the_arrays_are_written(s3, url, client, tm
     write, first, restart = Location.write, threading.Lock(), threading.Timer(3, s3.start)
 
     def interrupted(self, name, *parts, **options):
-        if name.startswith("edf/c/") and first.acquire(blocking=False):
+        if re.match("edf/[c0]", name) and first.acquire(blocking=False):
             s3.kill()
             restart.start()
         write(self, name, *parts, **options)
@@ -198,16 +198,16 @@ DAMAGE = {
 @pytest.mark.parametrize(
     ("part", "damage"),
     [
-        *(("blocks/", damage) for damage in DAMAGE),
-        ("edf/c/", "deleted"),
-        ("edf/c/", "flipped"),
-        ("requests/", "halved"),
+        *((r"blocks/\d", damage) for damage in DAMAGE),
+        ("edf/[c0]", "deleted"),
+        ("edf/[c0]", "flipped"),
+        ("requests/0", "halved"),
     ],
 )
 def test_a_damaged_object_is_noticed_and_repaired(s3, url, cli, client, part, damage):
     run(small_job(), url, client)
     whole = opened(url)
-    path = next(path for path in s3.files.find(url) if f"/{part}" in path)
+    path = next(path for path in s3.files.find(url) if re.search(f"/{part}", path))
     if DAMAGE[damage]:
         s3.files.pipe_file(path, DAMAGE[damage](s3.files.cat_file(path)))
     else:
@@ -240,7 +240,7 @@ def test_checking_a_store_takes_about_one_request_for_each_object(s3, url, clien
     assert calls.keys() == {"get_object", "list_objects_v2"}
     calls.clear()
     sure_dist.status(url)
-    assert len(objects) / 2 < calls.total() < len(objects) + sum("/blocks/" in path for path in objects) + 12
+    assert len(objects) / 2 < calls.total() < len(objects) + sum("/blocks/" in path for path in objects) + 16
 
 
 @pytest.mark.parametrize("command", ["submit", "status", "cancel", "summarize", "report"])

@@ -7,17 +7,17 @@ import pytest
 
 import sure_dist
 from sure_dist.engine import sizing
-from tests.stores import assert_same_values, opened, run, small_job
+from tests.stores import assert_same_values, chunk_files, opened, run, small_job
 
 JOB = small_job(30)
 FILES = [
-    "sure-dist-journal/blocks/*",
+    "sure-dist-journal/blocks/*/*",
     "sure-dist-journal/requests/*",
     "sure-dist-journal/requests-copy/*",
-    "sure-dist-journal/seal*",
-    "edf/c/0/0/0",
+    "sure-dist-journal/view/seal*",
+    "edf/[c0]*",
     "edf/zarr.json",
-    "n/c/0",
+    "n/[c0]*",
     "zarr.json",
 ]
 
@@ -60,13 +60,14 @@ def test_damage_is_noticed_and_repaired(client, tmp_path, sound, pattern, harm):
 
 def test_a_sound_chunk_in_the_wrong_place_is_noticed(tmp_path, sound):
     store = shutil.copytree(sound[0], tmp_path / "store")
-    shutil.copy(store / "loss/c/0/0/0", store / "edf/c/0/0/0")
-    assert sure_dist.status(store).damaged == ["edf/c/0/0/0"]
+    (chunk,) = chunk_files(store, "edf")
+    shutil.copy(store / "loss" / chunk.name, chunk)
+    assert sure_dist.status(store).damaged == [f"edf/{chunk.name}"]
 
 
 def test_plain_xarray_refuses_a_flipped_bit(tmp_path, sound):
     store = shutil.copytree(sound[0], tmp_path / "store")
-    flip(store / "edf/c/0/0/0", 0.5)
+    flip(chunk_files(store, "edf")[0], 0.5)
     with pytest.raises(ValueError, match="checksum"):
         opened(store)
 

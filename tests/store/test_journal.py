@@ -1,22 +1,19 @@
 """The journal against a plain model of it, under random overlaps and failures."""
 
-import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import xarray as xr
-import zarr
 
 from sure_dist import InputError
-from sure_dist.store import arrays
+from sure_dist.store import arrays, encoding
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Segment
 from sure_dist.store.dataset import journal_dataset
 from sure_dist.store.journal import Journal
 from sure_dist.store.location import Location
 from sure_dist.store.names import DONE, FAILED, NOT_WANTED, PENDING, check_names
-from sure_dist.store.requests import Request
+from sure_dist.store.requests import FORMAT_VERSION, Request
 from tests.stores import opened
 
 AXES = {"flag": [True, False], "mixed": [1, "a", [2, 3]]}
@@ -47,7 +44,7 @@ def random_store(folder, rng):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_overlapping_blocks_count_once_and_a_success_outranks_a_failure(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(arrays, "CHUNK_VALUES", [7, 50, 100][seed % 3])
+    monkeypatch.setattr(encoding, "CHUNK_VALUES", [7, 50, 100][seed % 3])
     journal, values, status = random_store(tmp_path, np.random.default_rng(seed))
     assert journal.tally(journal.grid.wanted)[:3] == (
         np.sum(status == DONE),
@@ -85,19 +82,10 @@ def test_consecutive_slices_share_a_segment_up_to_its_limit(tmp_path):
         np.testing.assert_array_equal(journal.read([0], start, 5 * third).variables["x"][0], values[start:])
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata is currently not part")
-def test_the_consolidated_metadata_are_those_that_zarr_would_write(tmp_path):
-    arrays.write_arrays(random_store(tmp_path, np.random.default_rng(0))[0])
-    ours = json.loads((tmp_path / "zarr.json").read_text())["consolidated_metadata"]
-    shutil.rmtree(tmp_path / "sure-dist-journal")
-    zarr.consolidate_metadata(tmp_path)
-    assert ours == json.loads((tmp_path / "zarr.json").read_text())["consolidated_metadata"]
-
-
 def test_a_store_of_a_later_format_is_refused(tmp_path):
     request = Request("made up", 0, {}, [1])
     with pytest.raises(InputError, match="Upgrade"):
-        Journal(Location(tmp_path), request).ask_for(replace(request, format_version=3))
+        Journal(Location(tmp_path), request).ask_for(replace(request, format_version=FORMAT_VERSION + 1))
 
 
 def test_jobs_that_are_each_within_the_limits_cannot_together_pass_them(tmp_path):
@@ -130,3 +118,62 @@ def test_a_url_with_a_credential_is_refused_without_repeating_it(url):
     with pytest.raises(InputError, match="credential") as refusal:
         Location(url)
     assert "ter2" not in str(refusal.value)
+
+
+def journal_of(folder, wanted, *blocks):
+    """Each block is a list of segments with their values."""
+    request = Request("made up", 0, {"k": list(range(len(wanted)))}, wanted)
+    journal = Journal(Location(folder), request)
+    journal.ask_for(request)
+    for block in blocks:
+        builder = BlockBuilder(request.identity)
+        for segment, values in block:
+            builder.add(segment, values)
+        path, parts = builder.finish()
+        journal.location.write(path, *parts)
+    return Journal(Location(folder))
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_vector_has_a_length_or_labels_of_its_cells_own(tmp_path, order):
+    rng = np.random.default_rng(0)
+    short, long, x = rng.normal(size=(2, 3)), rng.normal(size=(10_000, 3)), rng.normal(size=3)
+    labelled = Segment({"k": 0}, 0, 3, ["beta", "x"], [Failed(1, 2, "error", "")], vectors={"beta": ["age", "σ"]})
+    numbered = Segment({"k": 1}, 0, 3, ["x", "beta"], vectors={"beta": 10_000})
+    journal = journal_of(tmp_path, [3, 2], [(labelled, {"beta": short, "x": x})], [(numbered, {"beta": long, "x": x})])
+    assert [journal.entries[cell][0].segment.vectors for cell in (0, 1)] == [{"beta": ["age", "σ"]}, {"beta": 10_000}]
+    expected = np.full((2, 10_000, 3), np.nan)
+    expected[0, :2, ::2], expected[1, :, :2] = short[:, ::2], long[:, :2]
+    found = journal.read(order, 0, 3).variables
+    np.testing.assert_array_equal(found["beta"], expected[order])
+    np.testing.assert_array_equal(found["x"], np.array([[x[0], np.nan, x[2]], [*x[:2], np.nan]])[order])
+    assert journal.size == 8 * 3 * (3 + 10_001)
+
+
+def test_long_vectors_are_not_joined_into_a_segment_that_is_too_large_to_read(tmp_path):
+    cell, values = {"k": 0}, {"beta": np.zeros((10_000, 100))}
+    slices = [(Segment(cell, at, at + 100, ["beta"], vectors={"beta": 10_000}), values) for at in (0, 100, 200)]
+    assert [entry.segment.stop for entry in journal_of(tmp_path, [300], slices).entries[0]] == [200, 300]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_replication_that_warned_is_counted_once_for_each_message(tmp_path, seed):
+    rng, cell = np.random.default_rng(seed), {"k": 0}
+    truth = {message: np.flatnonzero(rng.random(30) < 0.4).tolist() for message in ("slow", "singular")}
+
+    def piece(start, stop):
+        warned = {text: [[at, at + 1] for at in numbers if start <= at < stop] for text, numbers in truth.items()}
+        return Segment(cell, start, stop, ["x"], warnings=warned), {"x": 0.0}
+
+    journal = journal_of(tmp_path, [30], [piece(0, 9), piece(9, 20)], [piece(15, 30)])
+    found = journal.warnings(0, 25)
+    assert {text: [at for each in ranges for at in range(*each)] for text, ranges in found.items()} == {
+        text: [at for at in numbers if at < 25] for text, numbers in truth.items()
+    }
+
+
+def test_copied_replications_stay_apart_from_those_computed_after_them(tmp_path):
+    cell, source = {"k": 0}, {"store": "old.zarr", "identity": "0" * 32, "checked": 3}
+    pieces = [Segment(cell, 0, 5, ["x"], copied_from=source), Segment(cell, 5, 8, ["x"])]
+    journal = journal_of(tmp_path, [8], [(segment, {"x": 1.0}) for segment in pieces])
+    assert [(entry.segment.stop, entry.segment.copied_from) for entry in journal.entries[0]] == [(5, source), (8, {})]
