@@ -41,7 +41,7 @@ def run(
     ``job`` is the path of a job file, a dict of the same shape, or a ``Job``. ``out`` defaults to
     ``results/<job name>.zarr``. The work goes to a Dask ``client``, to a ``scheduler`` (an address or a scheduler
     file), or else to a local cluster of ``workers`` processes. Results of up to 256 MiB are loaded into memory, and
-    larger ones are read from the store as they are needed.
+    larger ones are read from the store as they are needed, like those of ``open_store``.
     """
     from sure_dist.engine.local import head_start
 
@@ -52,22 +52,13 @@ def run(
             _as_job(job), out, client=client, scheduler=scheduler, workers=workers, progress=progress, local=local
         )
 
-    import xarray as xr
-
-    from sure_dist.analysis.results import opened
-    from sure_dist.store.names import REPLICATION
-
-    location, tally = goal.journal.location, goal.journal.tally(goal.request.wanted, goal.cells)
+    tally = goal.journal.tally(goal.request.wanted, goal.cells)
     if tally.failed:
         message = f"{tally.failed:,} of {tally.total:,} replications failed, most with: {next(iter(tally.failures))}"
         warnings.warn(message, stacklevel=2)
     results = results_of(goal)
-    if results.nbytes <= _LOADED_BYTES:
-        return results.load()
-    in_a_slice = goal.journal.grid.wanted[goal.cells].clip(max=results.sizes[REPLICATION])
-    if in_a_slice.tolist() != goal.request.wanted:
-        return results  # No slice of the arrays leaves out what only other jobs asked for.
-    return _sliced(opened(xr.open_zarr(Path(location.root) if location.local else location.url)), goal)
+    # The journal's blocks never change, whereas a later run replaces the Zarr arrays under whoever has them open.
+    return results.load() if results.nbytes <= _LOADED_BYTES else results
 
 
 def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = None, scheduler: str | None = None) -> str:
@@ -136,16 +127,11 @@ def replay(
 
 
 def results_of(goal: "Goal") -> "xr.Dataset":
-    """The cells and replications of one job, as in a store of its own, from one that may hold more."""
+    """The cells and replications of one job, in its order, from a store that may hold more."""
     from sure_dist.store.dataset import journal_dataset
-
-    return _sliced(journal_dataset(goal.journal.only(goal.request)), goal)
-
-
-def _sliced(results: "xr.Dataset", goal: "Goal") -> "xr.Dataset":
-    """``results`` cut to the job's axis values, in its order, and to its largest number of replications."""
     from sure_dist.store.names import REPLICATION
 
+    results = journal_dataset(goal.journal.only(goal.request))
     positions = goal.journal.grid.positions_of(goal.request)
     fewer = {name: found for name, found in positions.items() if found != list(range(results.sizes[name]))}
     return results.isel(fewer | {REPLICATION: slice(max(goal.request.wanted))})

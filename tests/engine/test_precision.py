@@ -54,6 +54,14 @@ def test_a_job_gives_the_same_results_from_a_store_that_holds_more(client, tmp_p
     assert part.attrs["imprecise_cells"] == fresh.attrs["imprecise_cells"]
 
 
+def test_results_too_large_to_load_stay_right_when_their_store_grows(client, tmp_path, monkeypatch):
+    loaded = run(small_job(), tmp_path, client)
+    monkeypatch.setattr(api, "_LOADED_BYTES", 0)
+    lazy = run(small_job(), tmp_path, client)
+    run(small_job(100, n=[3, 5, 12]), tmp_path, client)
+    assert_same_values(lazy, loaded)
+
+
 def test_an_event_that_has_not_happened_is_not_precise(client, tmp_path):
     sweep = {"rule": "hard", "variance": "known", "n": 100, "k": 1, "eta": 0.1, "theta": [0.1, 0.7]}
     job = {"study": "thresholding", "replications": 3000, "precision": {"deleted": 0.1}, "sweep": sweep}
