@@ -18,7 +18,7 @@ DESIGN = {"design": "orthogonal", "p": 4}
 def marked(caveat, folder=".", **given):
     """The variables that have ``caveat`` in one cell."""
     study = load_study("excess_optimism", Files(Path(folder)))
-    cell = make_cell(study, **{"n": 8, "signal": "constant"} | given)
+    cell = make_cell(study, **{"n": 8} | ({} if "signal_file" in given else {"signal": "constant"}) | given)
     cell |= study.implied(cell)
     known = caveats_of(study.name).known(lambda name: np.array([cell.get(name)], dtype=object))
     return {name for found, cells in known for name in cells if found.name == caveat and cells[name].item()}
@@ -97,3 +97,12 @@ def test_the_residual_bootstrap_is_marked_where_there_are_no_residuals(design, n
     cell = {"family": "shrinkage", "bootstrap_draws": 10} | design
     assert ("edf_bootstrap" in marked("no_residuals", bootstrap="residual", **cell)) == none
     assert not marked("no_residuals", bootstrap="parametric", **cell)
+
+
+@pytest.mark.parametrize(("p", "none"), [(7, False), (8, True), (12, True)])
+def test_so_it_is_where_only_a_file_tells_the_columns(tmp_path, p, none):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(8, p)))
+    np.save(tmp_path / "beta.npy", np.ones(p))
+    cell = {"family": "ridge", "bootstrap_draws": 10, "bootstrap": "residual"}
+    for given in ({"design_file": "x.npy"}, {"design": "gaussian", "signal_file": "beta.npy"}):
+        assert ("edf_bootstrap" in marked("no_residuals", tmp_path, **cell, **given)) == none

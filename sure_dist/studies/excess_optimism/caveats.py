@@ -9,6 +9,8 @@ from sure_dist.studies.caveats import Applied, Caveat, Caveats, Parameters, Zero
 
 UNBOUNDED = "tuning_is_unbounded"
 """What a store records of a user's family: 0 if its range or grid is finite, and otherwise 1."""
+SPARE_ROWS = "rows_less_columns"
+"""What it records of a residual bootstrap: n - p, which a file may be alone in telling."""
 
 _QUANTILES = "No standard error is given: use quantiles (--quantile)."
 INFINITE_MEAN = Caveat("infinite_mean", f"The tuned s can be infinite, and then has no finite mean. {_QUANTILES}", True)
@@ -60,7 +62,8 @@ def _known(parameters: Parameters) -> Iterator[Applied]:
     yield STEIN_JUMPS, dict.fromkeys(_STEIN, _jumps(cells))
     not_gaussian = np.isin(parameters("noise").astype(str), ["laplace", "student_t"])
     yield STEIN_NOISE, dict.fromkeys(_STEIN, not_gaussian & ~cells.least_squares)
-    yield NO_RESIDUALS, dict.fromkeys(_BOOTSTRAP, (parameters("bootstrap") == "residual") & cells.full_rank)
+    no_spare_rows = cells.full_rank | (cells.number(SPARE_ROWS) <= 0)
+    yield NO_RESIDUALS, dict.fromkeys(_BOOTSTRAP, (parameters("bootstrap") == "residual") & no_spare_rows)
 
 
 def _quadratic_in_heavy_noise(cells: _Cells) -> dict[str, Flags]:

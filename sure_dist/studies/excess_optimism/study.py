@@ -11,7 +11,7 @@ from sure_dist.numerics.lanes import WIDTH
 from sure_dist.plugins.loading import is_plugin, load_plugin
 from sure_dist.studies.base import Simulation, Study, Theory
 from sure_dist.studies.excess_optimism.batches import Batches, batch_size
-from sure_dist.studies.excess_optimism.caveats import UNBOUNDED
+from sure_dist.studies.excess_optimism.caveats import SPARE_ROWS, UNBOUNDED
 from sure_dist.studies.excess_optimism.model import Model
 from sure_dist.studies.excess_optimism.schema import PARAMETERS, VARIABLES
 from sure_dist.studies.excess_optimism.simulation import Replications
@@ -54,11 +54,14 @@ class ExcessOptimism(Study):
 
     def implied(self, cell: Cell) -> dict[str, float]:
         """A family's constructor may have to run for this, so only its first cell is asked."""
-        if not is_plugin(name := cell["family"]):
-            return {}
-        if name not in self._unbounded:
-            self._unbounded[name] = float(self.family(cell).unbounded)
-        return {UNBOUNDED: self._unbounded[name]}
+        found: dict[str, float] = {}
+        if cell["bootstrap"] == "residual":
+            found[SPARE_ROWS] = self.model(cell).n - self.model(cell).p
+        if is_plugin(name := cell["family"]):
+            if name not in self._unbounded:
+                self._unbounded[name] = float(self.family(cell).unbounded)
+            found[UNBOUNDED] = self._unbounded[name]
+        return found
 
     def cost(self, cell: Cell) -> float | None:
         if is_plugin(cell["family"]):
