@@ -24,6 +24,8 @@ MODULE = "module "
 MAX_SENT_BYTES = 2**26
 """Of all the inputs that are sent without being listed in the job."""
 
+_JOURNAL = "sure-dist-journal"  # The folder that every store holds.
+
 NOT_SENT = (
     "This worker lacks the job's folder, and has only what was sent: list what is missing under files in the job."
 )
@@ -129,9 +131,16 @@ def _matching(files: Files, pattern: str) -> list[str]:
         pattern = glob.escape(pattern) + "/**" * files.path(pattern).is_dir()
     names = glob.glob(pattern, root_dir=files.folder, recursive=True)  # noqa: PTH207
     names = [name for name in names if stamp(files.path(name)) and "__pycache__" not in name]
+    names = [name for name in names if not _in_unnamed_store(files, name, pattern)]
     shown = sorted(Path(name).as_posix() for name in names if not is_hidden(files, files.path(name)))
     if names and not shown:
         raise InputError(f"{pattern} is hidden, and hidden files are never sent or hashed. If it is data, rename it.")
     if not shown:
         raise InputError(f"No file matches {pattern} in {files.folder}. Paths are relative to the job file.")
     return shown
+
+
+def _in_unnamed_store(files: Files, name: str, pattern: str) -> bool:
+    """A folder or a wildcard may take in the job's own results, which change with every run."""
+    folders = (folder for folder in Path(name).parents if folder.name not in Path(pattern).parts)
+    return any((files.path(str(folder)) / _JOURNAL).is_dir() for folder in folders)

@@ -13,6 +13,7 @@ from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.plugins import inputs
 from sure_dist.plugins.loading import load_plugin
+from sure_dist.store.location import JOURNAL
 from tests.stores import write_files
 
 
@@ -147,6 +148,15 @@ def test_listed_files(tmp_path):
     for pattern, message in [(".env", "is hidden"), ("*.csv", "No file matches")]:
         with pytest.raises(InputError, match=message):
             inputs.record_listed(files, [pattern])
+
+
+def test_a_store_is_listed_only_by_its_own_name(tmp_path):
+    stored = [f"results/a.zarr/{JOURNAL}/seal.jsonl", "results/a.zarr/m/c/0"]
+    others = ["x.csv", "results/data.zarr/zarr.json"]
+    write_files(tmp_path, dict.fromkeys(stored + others, "1"))
+    for pattern, expected in [(".", others), ("**/*", others), ("results", others[1:]), ("results/a.zarr", stored)]:
+        inputs.record_listed(files := Files(tmp_path), [pattern])
+        assert files.inputs.keys() == files.sent.keys() == set(expected)
 
 
 def test_a_job_from_windows_runs_here(tmp_path):
