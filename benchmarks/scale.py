@@ -54,11 +54,11 @@ def _growth(folder: Path, case: str, tenth: str, whole: str) -> Iterator[Row]:
     long, command, worker = _submit(folder, case, whole)
     yield Row(f"{case}: time", long / short, "× a tenth of it", 10, True, f"{long:.1f} s against {short:.1f} s")
     yield Row(f"{case}: memory of the command", command, "MB", 1000, True)
-    yield Row(f"{case}: memory of a worker", worker, "MB", 500, True)
+    yield Row(f"{case}: memory of any other process", worker, "MB", 500, True)
 
 
 def _submit(folder: Path, name: str, job: str) -> tuple[float, float, float]:
-    """The wall seconds of a whole command on two workers, its greatest resident MB, and a worker's."""
+    """The wall seconds of a whole command on two workers, its greatest resident MB, and that of any of its children."""
     (folder / f"{name}.toml").write_text(job)
     command = [sys.executable, "-m", "sure_dist", "submit", f"{name}.toml", "--workers", str(CORES)]
     start, peaks = time.perf_counter(), Counter[int]()

@@ -22,6 +22,9 @@ _COMMANDS = {
     "estimate": "estimate",
     "check": "check",
 }
+_MEMORY_ADVICE = (
+    "Use fewer --workers, smaller sizes or a machine with more memory. A job keeps what it has finished, and resumes."
+)
 
 
 class _Commands(click.Group):
@@ -46,6 +49,9 @@ class _Commands(click.Group):
         except SureDistError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
+        except MemoryError as error:
+            click.echo(f"Error: Out of memory. {error}".strip() + f"\n{_MEMORY_ADVICE}", err=True)
+            ctx.exit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

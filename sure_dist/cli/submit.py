@@ -25,6 +25,7 @@ _HEADLINE_REPLICATIONS = 10**9  # With more, reading them all for the closing ta
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler: an address or a scheduler file.")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Override a key with a TOML value.")
 @click.option("--detach", is_flag=True, help="Return once the scheduler has the job.")
+@click.option("--dashboard", is_flag=True, help="Serve Dask's dashboard for the local cluster, on this machine only.")
 @click.option("--dry-run", is_flag=True, help="Check the job and estimate its size and time, without storing anything.")
 @interruptible("Interrupted. What was finished is kept, and the same command resumes.")
 def submit(
@@ -34,6 +35,7 @@ def submit(
     scheduler: str | None,
     assignments: tuple[str, ...],
     detach: bool,
+    dashboard: bool,
     dry_run: bool,
 ) -> None:
     """Run a job, or resume or extend it."""
@@ -45,7 +47,7 @@ def submit(
     # Once loaded, OpenBLAS has a thread spin on each other core for 2²⁸ cycles, where the workers are starting.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
-    with head_start(likely=scheduler is None and not (dry_run or detach)) as local:
+    with head_start(likely=scheduler is None and not (dry_run or detach), dashboard=dashboard) as local:
         from sure_dist.engine import submit as engine
         from sure_dist.engine.connect import choose_scheduler
         from sure_dist.engine.forecast import forecast

@@ -1,139 +1,122 @@
-"""Run one job's tasks on a Dask cluster, and take their results as they come."""
+"""Give one job's tasks to Dask, and take their results as they come. Where and how often they run is Dask's affair."""
 
 import asyncio
 import itertools
+import operator
 import pickle
 import queue
-import random
+import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import CancelledError, Future
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from sure_dist.engine.local import LocalWorkers
+from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Work
-from sure_dist.engine.roster import LOST, Look, Roster
+from sure_dist.engine.versions import PACKAGES, check_cluster
 from sure_dist.errors import SureDistError
+from sure_dist.numerics.clock import is_paused
 
-_DEPTH = 2
-"""Tasks for each thread: one waits behind the one that runs."""
+LOST = "The connection to the scheduler was lost. What was finished is kept: submit again to resume."
+
 _INLINE_BYTES = 2**15
 """A job no larger than this travels with each task. A larger one is put on the cluster once."""
 _MOST_FETCHED = 8  # A result may hold a whole block, so few are brought here at a time.
-_MOST_DEATHS = 3  # Of the workers that had one task, before it is given up.
-_SETTLING_SECONDS = 10.0  # To wait for the cluster's versions.
-_NO_ANSWER_SECONDS, _NO_WORKERS_SECONDS, _NO_LOCAL_WORKERS_SECONDS = 15, 2, 15
-"""How long each trouble lasts before the user hears of it. Local workers take a while to start."""
-
-
-@dataclass
-class _Call:
-    """A task that is out. ``worker`` is the address that it was sent to, and ``tag`` comes back with its result."""
-
-    function: Callable[..., Any]
-    arguments: tuple[Any, ...]
-    tag: Any
-    worker: str | None = None
-    future: Any = None
-    deaths: int = 0
+_LOOK_SECONDS, _ANSWER_SECONDS = 1, 5
+_STALLED_UNANSWERED, _LOST_UNANSWERED = 3, 12
+_NO_WORKERS_LOOKS, _NO_LOCAL_WORKERS_LOOKS = 3, 15
+"""Troubles are counted in questions to the scheduler, and not by the clock, which runs on while we are suspended."""
 
 
 class Cluster:
-    """One thread uses it. ``workers`` are those of a local cluster, which are replaced when they die or freeze.
+    """One thread uses it. ``own`` is the number of workers if we started them, and ``resources`` close with it."""
 
-    Each task names the worker that has room for it, as a preference: Dask may move it to an idle one.
-    Left to itself, Dask would send tasks to wherever the job's files already are, and to workers that have frozen.
-    """
+    def __init__(self, client: Any, work: Work, own: int = 0, resources: ExitStack | None = None) -> None:
+        from distributed import as_completed
 
-    def __init__(self, client: Any, work: Work, workers: LocalWorkers | None = None) -> None:
-        self.client, self.work, self.workers = client, work, workers
-        self.threads = workers.count if workers else 1
+        self.client, self.work, self.own = client, work, own
+        self.threads = own or 1
         """How many tasks can run at once, or 1 with no workers."""
-        # A task's key with its result or its error; None only wakes the reader.
-        self._arrivals: queue.SimpleQueue[tuple[str, Any, BaseException | None] | None] = queue.SimpleQueue()
-        own = self.threads if workers else 0
-        self._roster = Roster(client, work.versions, own, lambda: self._arrivals.put(None))
-        self._look = self._roster.look
-        self._looked = self._manned = time.monotonic()  # When the scheduler last answered, and last had a fit worker.
-        self._calls: dict[str, _Call] = {}
-        self._passed_over: list[Any] = []  # The futures of tasks that were left with silent workers.
-        self._loads: Counter[str | None] = Counter()
-        self._vacancies: deque[str | None] = deque()  # A worker's address for each task that it has room for.
-        self._placed: Any = None  # The job as tasks get it: itself, or its future.
+        self.addresses: list[str] = []
+        self._job: Any = None
         self._numbers = itertools.count()
-        self._turns = asyncio.Semaphore(_MOST_FETCHED)
-        self._watching = self._in_background(self._roster.watch())
-
-    @property
-    def addresses(self) -> list[str]:
-        """Of the workers that are fit."""
-        return list(self._roster.look.threads)
-
-    @property
-    def has_room(self) -> bool:
-        return bool(self._vacancies)
+        self._out: dict[Any, Any] = {}  # Each task's tag, by its future.
+        self._completed = as_completed(loop=client.loop)
+        self._fetched: queue.Queue[tuple[Any, Any]] = queue.Queue()
+        self._next_look, self._unanswered, self._unmanned = 0.0, 0, 0
+        self._closed, self._resources = threading.Event(), resources or ExitStack()
+        self._fetcher = threading.Thread(target=self._fetch, name="sure-dist results", daemon=True)
+        self._fetcher.start()
 
     @property
     def trouble(self) -> str:
         """Why no work is being done, if that is so."""
-        if time.monotonic() - self._looked > _NO_ANSWER_SECONDS:
+        if self._unanswered >= _STALLED_UNANSWERED:
             return "The scheduler does not answer. Waiting for it."
-        patience = _NO_LOCAL_WORKERS_SECONDS if self.workers else _NO_WORKERS_SECONDS
-        if self._look.threads or time.monotonic() - self._manned < patience:
-            return ""
-        if self._look.silent:
-            return "The cluster's workers do not answer. Waiting for them, or for others to join."
-        return "The cluster has no workers. Waiting for some to join."
+        if self._unmanned >= (_NO_LOCAL_WORKERS_LOOKS if self.own else _NO_WORKERS_LOOKS):
+            return "The cluster has no workers. Waiting for some to join."
+        return ""
 
     def check_versions(self) -> None:
-        """Of the scheduler and the present workers. One that answers late, or joins later, is checked before use."""
-        deadline = time.monotonic() + _SETTLING_SECONDS
-        while not (self._roster.settled or self._watching.done()) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        self._roster.check()
+        """Of the scheduler and the present workers. One that answers late, or joins later, checks its own."""
+        with self.connection(), suppress(TimeoutError):
+            # Dask's own handler answers this, so it sends no code that a mismatched process could die of.
+            found = self.client.sync(self.client.get_versions, packages=PACKAGES, callback_timeout=2 * _ANSWER_SECONDS)
+            check_cluster(self.work.versions, {"the scheduler": found["scheduler"], **found["workers"]})
+        self._look()
+
+    def is_compiling(self) -> bool:
+        with self.connection(), suppress(TimeoutError):
+            return any(self.client.run(is_paused, on_error="ignore", callback_timeout=_LOOK_SECONDS).values())
+        return False
 
     def submit(self, function: Callable[..., Any], *arguments: Any, tag: Any) -> None:
         """Run ``function(work, *arguments)``."""
-        self._send(_Call(function, arguments, tag))
+        self.map(function.__name__, function, [arguments], [tag])
+
+    def map(
+        self, name: str, function: Callable[..., Any], calls: Sequence[Any], tags: Sequence[Any], delay: float = 0
+    ) -> None:
+        """Run ``function(work, *arguments)`` for each of ``calls``. Dask keeps the durations of tasks by ``name``.
+
+        They are due in ``delay`` seconds. What is due first has priority, so that jobs share a cluster.
+        """
+        keys = [f"{name}-{self.work.token}-{next(self._numbers)}" for _ in calls]
+        functions = [_unpickled(pickle.dumps(partial(_call, function, arguments))) for arguments in calls]
+        with self.connection():
+            jobs = [self._place_job()] * len(keys)
+            futures = self.client.map(operator.call, functions, jobs, key=keys, priority=-round(time.time() + delay))
+        self._out |= zip(futures, tags, strict=True)
+        self._completed.update(futures)
 
     def next_result(self, seconds: float) -> tuple[Any, Any] | None:
-        """A task's tag and its result, which is None if every worker that tried it died. Waits up to ``seconds``."""
+        """A task's tag and its result, which is None if the workers that tried it died. Waits up to ``seconds``."""
         from distributed import KilledWorker
 
-        arrival = None
-        with suppress(queue.Empty):
-            arrival = self._arrivals.get(timeout=seconds)
-        self._look_after()
-        if arrival is None or arrival[0] not in self._calls:
+        self._look()
+        try:
+            future, result = self._fetched.get(timeout=seconds)
+        except queue.Empty:
             return None
-        key, result, error = arrival
-        call = self._forget(key)
-        call.future.release()
-        with self.connection():
-            if isinstance(error, KilledWorker) or call.deaths >= _MOST_DEATHS:
-                if not isinstance(self._placed, _Opaque) and self._placed.status == "error":
-                    self._placed.retry()
-            elif error:
-                raise error
-        return call.tag, result
+        future.release()
+        if isinstance(result, ImportError):  # A worker that joined late may lack this package.
+            self.check_versions()
+        if isinstance(result, BaseException) and not isinstance(result, KilledWorker):
+            with self.connection():
+                raise result
+        return self._out.pop(future), None if isinstance(result, KilledWorker) else result
 
-    def close(self, wait: bool = True) -> None:
-        """Give our tasks up, which stops them, and leave other jobs on the cluster alone. It waits for no answer.
-
-        Local workers are ended. With ``wait``, they are gone when this returns, and can write nothing more.
-        """
-        if self.workers and wait:
-            self.workers.close()
-        elif self.workers:
-            self.workers.dismiss()
-        with suppress(RuntimeError):  # The client's loop may have been closed.
-            self._watching.cancel()
-            for future in [*(call.future for call in self._calls.values()), *self._passed_over]:
-                future.release()
-        self._calls, self._passed_over, self._placed = {}, [], None
+    def close(self) -> None:
+        """Give our tasks up, which stops them, and leave other jobs on the cluster alone."""
+        with uninterrupted(), self._resources:
+            self._closed.set()
+            with suppress(RuntimeError):  # The client's loop may have been closed.
+                while self._out:
+                    self._out.popitem()[0].release()
+            self._job = None
+            self._fetcher.join(1)  # It may be waiting for a machine that does not answer.
 
     @contextmanager
     def connection(self) -> Iterator[None]:
@@ -148,96 +131,68 @@ class Cluster:
                 raise SureDistError(LOST) from error
             raise
 
-    def _send(self, call: _Call) -> None:
-        key = f"{call.function.__name__}-{self.work.token}-{next(self._numbers)}"
-        call.worker = self._vacancies.popleft() if self._vacancies else random.choice([*self._look.threads] or [None])
-        where = {"workers": [call.worker], "allow_other_workers": True} if call.worker else {}
-        with self.connection():
-            # Dask keeps its last thousand messages, and as bytes the arguments take a tenth of the memory.
-            parts = call.function, self._place(), pickle.dumps(call.arguments)
-            call.future = self.client.submit(_call, *parts, key=key, **where)
-            self._calls[key] = call
-            self._loads[call.worker] += 1
-            self._in_background(self._fetch(call.future))
-
-    def _place(self) -> Any:
+    def _place_job(self) -> Any:
         """By a task rather than scattered data, so that the scheduler can make it again after losing every worker."""
-        if self._placed is None:
-            self._placed = _Opaque(self.work)
-            if len(pickle.dumps(self.work)) > _INLINE_BYTES:
-                self._placed = self.client.submit(_same, self._placed, key=f"job-{self.work.token}")
-        return self._placed
+        if self._job is None:
+            content = pickle.dumps(self.work)
+            large = len(content) > _INLINE_BYTES
+            self._job = self.client.submit(pickle.loads, content, pure=False) if large else _unpickled(content)
+        return self._job
 
-    def _forget(self, key: str) -> _Call:
-        call = self._calls.pop(key)
-        self._loads[call.worker] -= 1
-        if self._loads[call.worker] < _DEPTH * self._look.threads.get(call.worker or "", 0):
-            self._vacancies.append(call.worker)
-        return call
+    def _look(self) -> None:
+        """Count the workers now and then."""
+        if time.monotonic() > self._next_look:
+            try:
+                threads = self.client.nthreads(callback_timeout=_ANSWER_SECONDS)
+            except Exception:  # Dask reports a lost scheduler in many ways.
+                self._unanswered += 1
+            else:
+                self.addresses, self.threads = list(threads), self.own or sum(threads.values()) or 1
+                self._unanswered, self._unmanned = 0, 0 if threads else self._unmanned + 1
+                self._next_look = time.monotonic() + _LOOK_SECONDS
+        if self._unanswered >= _LOST_UNANSWERED or self.client.status != "running":
+            raise SureDistError(LOST)
 
-    async def _fetch(self, future: Any) -> None:
+    def _fetch(self) -> None:
+        """In a thread, since a frozen machine can hold it up for minutes. It also keeps the scheduler from idling."""
+        active = time.monotonic()
+        while not self._closed.is_set() and self.client.status == "running":
+            if self._fetched.qsize() < _MOST_FETCHED and (first := next(self._completed, None)):
+                futures = [first]
+                while len(futures) < _MOST_FETCHED and self._completed.has_ready():
+                    futures.append(next(self._completed))
+                self._gather(futures)
+                active = time.monotonic()
+            elif not self._closed.wait(0.01) and time.monotonic() > active + _LOOK_SECONDS:
+                # A scheduler's idle_timeout counts only tasks, and we may be writing arrays or waiting for storage.
+                with suppress(Exception):
+                    self.client.submit(int, pure=False).release()
+                active = time.monotonic()
+
+    def _gather(self, futures: list[Any]) -> None:
+        from distributed.comm import CommClosedError
+
         try:
-            await future.exception()  # Waits for the task without fetching its result.
-            async with self._turns:
-                while self._arrivals.qsize() > _MOST_FETCHED and future.key in self._calls:
-                    await asyncio.sleep(0.005)
-                self._arrivals.put((future.key, await future.result(), None))
+            results = self.client.gather(dict(enumerate(futures)), errors="skip")
+            for number, future in enumerate(futures):
+                if future.cancelled():
+                    raise CancelledError
+                self._fetched.put((future, future.exception() if results[number] is None else results[number]))
+        except CommClosedError:  # As when this process was suspended in the middle of a transfer.
+            self._completed.update(futures)
         except (Exception, asyncio.CancelledError) as error:
-            self._arrivals.put((future.key, None, error))
-
-    def _look_after(self) -> None:
-        """Act on the roster's latest look. All that takes a time in proportion to the cluster's size is here."""
-        if self._look is self._roster.look and not self._watching.done() and self.client.status == "running":
-            return
-        self._roster.check()
-        look = self._look = self._roster.look
-        self._looked = time.monotonic()
-        self._manned = self._looked if look.threads else self._manned
-        threads: dict[Any, int] = look.threads
-        if self.workers:
-            self.workers.revive(frozen=look.silent.values())
-        else:
-            threads = threads or {None: 1}  # A cluster that scales on demand must see a task before it has a worker.
-            self.threads = sum(threads.values())
-        places = [(load, worker) for worker, n in threads.items() for load in range(self._loads[worker], _DEPTH * n)]
-        self._vacancies = deque(worker for _, worker in sorted(places))
-        if look.threads:
-            self._move_stranded(look)
-
-    def _move_stranded(self, look: Look) -> None:
-        """Dask waits minutes for a frozen worker, and for ever for a named one that died when it had no other.
-
-        Tasks move only to where there is room, so that a cluster which is silent from overload gets no more to do.
-        """
-        for key, call in list(self._calls.items()):
-            if not (self._vacancies or call.worker in look.threads):  # If its worker is fit, it frees a place there.
-                continue
-            if key in look.stuck or call.worker in look.silent:
-                # Were the first copy cancelled, Dask would take its worker for idle and move other tasks to it.
-                self._passed_over.append(call.future)
-                self._send(self._forget(key))
-            elif call.worker and call.worker not in look.threads:
-                call.future.release()
-                call.deaths += 1
-                if call.deaths < _MOST_DEATHS:
-                    self._send(self._forget(key))
-                else:
-                    self._arrivals.put((key, None, None))
-
-    def _in_background(self, coroutine: Coroutine[Any, Any, None]) -> Future[None]:
-        return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
+            self._fetched.put((futures[0], error))
 
 
-class _Opaque:
-    """Dask would search lists, tuples and dataclasses for tasks, which is slow and could misread a user's value."""
+def _unpickled(content: bytes) -> Any:
+    """An argument that travels as bytes, and is unpickled as a part of its task.
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    Dask would search other values for tasks, and a worker that cannot unpickle a message dies of it.
+    """
+    from dask.task_spec import Task
+
+    return Task(None, pickle.loads, content)
 
 
-def _same(work: _Opaque) -> _Opaque:
-    return work
-
-
-def _call(function: Callable[..., Any], work: _Opaque, arguments: bytes) -> Any:
-    return function(work.value, *pickle.loads(arguments))
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...], work: Work) -> Any:
+    return function(work, *arguments)

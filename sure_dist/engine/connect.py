@@ -3,27 +3,28 @@
 import json
 import logging
 import os
-import tempfile
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import dask
-from dask.system import CPU_COUNT
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.local import LOOPBACK, UNOBSERVED, LocalWorkers
+from sure_dist.engine.local import Launcher, cores
 from sure_dist.engine.plan import Work
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.inputs.files import read_file
 
 MAX_WORKERS = 1024
+_MOST_ON_WINDOWS = 80  # There, the launcher's event loop can watch only 512 sockets, and a worker takes about five.
 
 
-def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) -> str | None:
+def choose_scheduler(client: Any, scheduler: str | None, workers: int | None, dashboard: bool = False) -> str | None:
     """The scheduler that was asked for or, unless a local cluster or a client was, the one in Dask's configuration."""
     if sum(choice is not None for choice in (client, scheduler, workers)) > 1:
         raise InputError("Give only one of workers (a local cluster), scheduler and client (an existing one).")
@@ -33,28 +34,37 @@ def choose_scheduler(client: Any, scheduler: str | None, workers: int | None) ->
         raise InputError("The scheduler's address is empty. Give one like tcp://host:8786, or a scheduler file.")
     if scheduler is None and client is None and workers is None:
         scheduler = dask.config.get("scheduler-address", None) or dask.config.get("scheduler-file", None)
+    if dashboard and scheduler:
+        raise InputError(f"--dashboard is for a local cluster. The scheduler {scheduler} serves its own.")
+    if dashboard and not find_spec("bokeh"):
+        raise InputError("--dashboard needs more libraries: pip install 'sure-dist[dashboard]'")
     return os.fspath(scheduler) if scheduler else None
+
+
+def local_workers(workers: int | None) -> int:
+    """How many a local cluster gets."""
+    return min(workers or cores(), _MOST_ON_WINDOWS if sys.platform == "win32" else MAX_WORKERS)
 
 
 @contextmanager
 def open_cluster(
-    work: Work, client: Any, scheduler: str | None, workers: int | None, local: LocalWorkers
+    work: Work, client: Any, scheduler: str | None, workers: int | None, local: Launcher
 ) -> Iterator[Cluster]:
-    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else ``local`` workers."""
-    stack, ours = ExitStack(), client is None and scheduler is None
+    """The given ``client``, or one for ``scheduler`` (an address or a scheduler file), or else a ``local`` cluster."""
+    stack, own = ExitStack(), local_workers(workers) if client is None and scheduler is None else 0
     try:
-        if not ours:
+        if not own:
             local.close()
         if client is not None:
             _check_client(client)
         elif scheduler is not None:
             client = _connect(stack, scheduler)
         else:
-            with uninterrupted():
-                client = _start_local(stack, work, local, workers or CPU_COUNT)
-        cluster = Cluster(client, work, local if ours else None)
-        stack.callback(cluster.close)
-        if not ours:
+            client = _start_local(stack, local, own)
+        with uninterrupted():
+            cluster = Cluster(client, work, own, stack.pop_all())
+            stack.callback(cluster.close)
+        if not own:
             cluster.check_versions()
         yield cluster
     finally:
@@ -71,29 +81,18 @@ def _check_client(client: Any) -> None:
         raise InputError("This client is closed or asynchronous. Pass one that is connected, and not asynchronous.")
 
 
-def _start_local(stack: ExitStack, work: Work, workers: LocalWorkers, count: int) -> Any:
-    scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True))
-    stack.callback(workers.close)
-    workers.order(count, scratch, work.has_user_code)
-    stack.enter_context(_quiet_dask())
-    from distributed import Client, LocalCluster, Security
+def _start_local(stack: ExitStack, launcher: Launcher, workers: int) -> Any:
+    stack.callback(launcher.close)
+    with uninterrupted():
+        stack.enter_context(_quiet_dask())
+    from distributed import Client
 
-    plain = Security(require_encryption=False)  # Dask's TLS settings are for the user's real cluster.
-    with dask.config.set(UNOBSERVED | {"temporary-directory": scratch}):
-        scheduler = LocalCluster(
-            n_workers=0,
-            host=LOOPBACK,
-            protocol="tcp://",
-            security=plain,
-            dashboard_address=f"{LOOPBACK}:0",
-            # With no time to live, workers survive a laptop's sleep. Those that die are noticed at once all the same.
-            scheduler_kwargs={"dashboard": False, "worker_ttl": "365 days", "idle_timeout": "365 days"},
-            silence_logs=False,
-        )
-    stack.callback(_close, scheduler)
-    workers.connect(scheduler.scheduler_address)
-    client = Client(scheduler.scheduler_address, loop=scheduler.loop, security=plain, set_as_default=False)
-    stack.callback(_close, client)
+    address, security, link = launcher.start(workers)
+    with uninterrupted():
+        client = Client(address, security=security, set_as_default=False)
+        stack.callback(_close, client)
+    if launcher.dashboard:
+        print(f"The dashboard is at {link}", file=sys.stderr, flush=True)
     return client
 
 
@@ -136,14 +135,11 @@ def _quiet_dask() -> Iterator[None]:
     """What goes wrong on a cluster of ours reaches the user as one message, not as Dask's log of it."""
     import distributed  # noqa: F401  Importing it sets up the handlers.
 
+    def mute(_: logging.LogRecord) -> bool:
+        return False
+
     with ExitStack() as stack:
         for handler in logging.getLogger("distributed").handlers:
-            mute = _Mute()
             handler.addFilter(mute)
             stack.callback(handler.removeFilter, mute)
         yield
-
-
-class _Mute(logging.Filter):
-    def filter(self, record: logging.LogRecord) -> bool:
-        return False

@@ -1,4 +1,4 @@
-"""Fill a store: hand out tasks until nothing is missing, then rebuild the arrays.
+"""Fill a store: submit tasks until nothing is missing, then rebuild the arrays.
 
 The driver keeps nothing that matters. Whenever it dies, the next one finds what is left by listing the journal.
 """
@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.goal import Goal
@@ -16,7 +15,7 @@ from sure_dist.engine.inputs import accept_inputs
 from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
-from sure_dist.engine.sizing import Backlog
+from sure_dist.engine.sizing import Backlog, Task
 from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block, same_variables
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
@@ -30,18 +29,11 @@ _QUICK_BYTES_ON_DISK, _QUICK_BYTES_REMOTE = 4 * 10**8, 2 * 10**7
 _FIRST_ARRAYS_SECONDS = 3.0
 """A new store opens once its run has lasted this long. A shorter run writes its arrays only at its end."""
 _MOST_KILLS = 3
-"""The run stops when so many tasks in a row with one cell have killed their workers."""
+"""The run stops when so many tasks in a row have killed their workers."""
 _HOPELESS_CELLS, _HOPELESS_CALLS = 500, 200
 _HOPELESS_SLOW_CALLS, _HOPELESS_SECONDS = 5, 10
 _QUIET_SECONDS = 30.0
 """When no result has come for this long, beyond what tasks should take, the user is told."""
-
-
-class _Task(NamedTuple):
-    """What a task was given, and about how long it should take."""
-
-    spans: list[Span]
-    seconds: float
 
 
 class Driver:
@@ -52,11 +44,12 @@ class Driver:
         self.heartbeat, self.cluster, self.progress = heartbeat, cluster, progress
         self._destination = Destination(self.journal.location.url, heartbeat.record.path)
         self._backlog = Backlog(self.plan)
-        self._running, self._running_seconds = 0, 0.0  # The tasks that are out, and the sum of their seconds.
+        self._queued_seconds = 0.0  # Of the tasks that Dask has.
         self._result_due = 0.0
         self._variables: dict[int, list[str]] = {}  # By cell.
         self._names: dict[str, None] = {}  # The variables of all cells.
-        self._kills: Counter[int] = Counter()
+        self._kills = 0
+        self._something_works = False
         self._probed: Counter[int] = Counter()  # Failed replications, for each cell that has been tried.
         self._failed_calls = 0.0
         self._cells = sum(wanted > 0 for wanted in goal.request.wanted)
@@ -91,8 +84,6 @@ class Driver:
                 self._compute(spans)
             more = self.goal.advance()
         self.journal.ask_for(self.goal.request)
-        if self.cluster:
-            self.cluster.close(wait=False)
         self.progress.finish()
         self._write_arrays(self.heartbeat.check)
         done, failed, total, _ = self.journal.tally(self.goal.request.wanted, self.goal.cells)
@@ -130,62 +121,57 @@ class Driver:
         self.progress.begin(done, not_retried, total)
         self._variables = {number: self.journal.variables_of(cell) for number, cell in enumerate(cells)}
         self._names = dict.fromkeys(self.journal.variables)
-        self._backlog.probing = self.plan.work.has_user_code and not done
+        self._something_works = bool(done) or not self.plan.work.has_user_code
         self._backlog.add(spans)
         self._result_due = time.monotonic()
-        while self._backlog or self._running:
+        while self._backlog:
             self.heartbeat.check()
-            self._top_up(cluster)
+            self._submit(cluster, self._backlog.next_tasks(cluster.threads))
             self._prepare_arrays()
             if finished := cluster.next_result(0.25):
                 self._collect(*finished)
             self._report(cluster)
         self.journal.refresh()
 
-    def _top_up(self, cluster: Cluster) -> None:
-        while self._backlog and cluster.has_room:
-            taken, seconds = self._backlog.take(cluster.threads)
-            orders = [self.plan.order(span, cost) for span, cost in taken]
-            task = _Task([order.span for order in orders], seconds)
-            cluster.submit(compute_block, self._destination, orders, seconds, tag=task)
-            self._running, self._running_seconds = self._running + 1, self._running_seconds + seconds
+    def _submit(self, cluster: Cluster, tasks: list[Task]) -> None:
+        """A few for each thread are due together, when those before them should be done."""
+        name, step = "pilot" if self._backlog.in_pilot else "simulate", 4 * cluster.threads
+        for some in (tasks[at : at + step] for at in range(0, len(tasks), step)):
+            calls = [(self._destination, task.orders, task.seconds) for task in some]
+            cluster.map(name, compute_block, calls, some, delay=self._queued_seconds / cluster.threads)
+            self._queued_seconds += sum(task.seconds for task in some)
 
-    def _collect(self, task: _Task, receipt: Receipt | None) -> None:
-        spans, seconds = task
-        self._running, self._running_seconds = self._running - 1, self._running_seconds - seconds
-        self._result_due = time.monotonic() + 3 * seconds
+    def _collect(self, task: Task, receipt: Receipt | None) -> None:
+        self._queued_seconds -= task.seconds
+        self._result_due = time.monotonic() + 3 * task.seconds
+        self._kills = 0 if receipt else self._kills + 1
+        if self._kills >= _MOST_KILLS:
+            raise SureDistError(
+                f"Workers keep dying on the cell {task.orders[0].axis_values}, most likely for lack of memory. "
+                "Give them more, or use fewer of them (--workers); submitting again resumes."
+            )
+        self._backlog.finish(task, [outcome.stop for outcome in receipt.outcomes] if receipt else [])
         if receipt is None:
-            self._kills.update({span.cell for span in spans})
-            if max(self._kills.values()) >= _MOST_KILLS:
-                raise SureDistError(
-                    f"Workers keep dying on the cell {self.plan.order(spans[0]).axis_values}, most likely for lack "
-                    "of memory. Give them more, or use fewer of them; submitting again resumes."
-                )
-            self._backlog.give_back(spans)
             return
         if receipt.inputs:
             inputs = dict(self._destination.inputs)
             accept_inputs(self.plan.work.files, inputs, receipt.inputs)
             self._destination = self._destination._replace(inputs=inputs)
         self.journal.receive(receipt.path, receipt.content)
-        rest = []
-        for span, outcome in zip(spans, receipt.outcomes, strict=False):
-            self._account(span, outcome)
-            if outcome.stop < span.stop:
-                rest.append(span._replace(start=outcome.stop))
-        self._backlog.give_back(rest + spans[len(receipt.outcomes) :])
-        if self._backlog.probing:
+        for order, outcome in zip(task.orders, receipt.outcomes, strict=False):
+            self._account(order.span, outcome)
+        if self._something_works:
+            self._backlog.end_pilot()
+        else:
             self._stop_if_hopeless(receipt.outcomes[0])
 
     def _account(self, span: Span, outcome: Outcome) -> None:
-        done = outcome.stop - span.start - outcome.failed
-        self.progress.advance(done, outcome.failed)
-        self._backlog.measure(span.cell, outcome.seconds_each, outcome.set_up_seconds)
-        self._kills.pop(span.cell, None)
+        count = outcome.stop - span.start
+        self.progress.advance(count - outcome.failed, outcome.failed)
+        self._backlog.measure(span.cell, outcome.seconds_each, outcome.size / count, outcome.set_up_seconds)
         self._probed[span.cell] += outcome.failed
         self._failed_calls += outcome.failed / self.plan.grains[span.cell]
-        if done:
-            self._backlog.probing = False
+        self._something_works |= count > outcome.failed
         if outcome.variables != self._variables[span.cell]:
             axis_values = self.plan.order(span).axis_values
             self._variables[span.cell] = same_variables(self._variables[span.cell], outcome.variables, axis_values)
@@ -198,7 +184,7 @@ class Driver:
         slow = time.monotonic() - self._started > _HOPELESS_SECONDS
         enough_calls = self._failed_calls >= (_HOPELESS_SLOW_CALLS if slow else _HOPELESS_CALLS)
         enough_cells = len(self._probed) >= min(self._cells, _HOPELESS_CELLS)
-        if (enough_calls and enough_cells) or not (self._backlog or self._running):
+        if (enough_calls and enough_cells) or not self._backlog:
             assert outcome.failure is not None
             raise SureDistError(
                 f"All {self._probed.total():,} replications tried so far have failed, so the run is stopped.\n"
@@ -212,11 +198,11 @@ class Driver:
         elif time.monotonic() > self._result_due + _QUIET_SECONDS:
             unlimited = self.plan.work.has_user_code and not self.plan.work.timeout
             cure = " If your code may never return, set timeout (in seconds) in the job." if unlimited else ""
+            cure += "" if cluster.own else " A frozen worker keeps its tasks for as long as Dask's worker-ttl allows."
             self._tell("running", f"Tasks are taking far longer than expected.{cure}")
         else:
             self._tell("running", "")
-        # Of a thread's two tasks, one is half done on average and the other has not begun.
-        self.progress.show(lambda: (self._backlog.seconds + 0.75 * self._running_seconds) / cluster.threads)
+        self.progress.show(lambda: self._backlog.seconds_left(cluster.threads), cluster.is_compiling)
 
     def _tell(self, state: str, message: str) -> None:
         self.heartbeat.news = state, message

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from dask.system import CPU_COUNT
 
+from sure_dist.engine.connect import local_workers
 from sure_dist.engine.goal import Goal
 from sure_dist.engine.inputs import discover_inputs, sent_names
 from sure_dist.engine.isolation import IsolatedSimulator
@@ -59,12 +59,12 @@ def forecast(job: Job, out: str | os.PathLike[str] | None = None, workers: int |
     These are sampled in proportion to their guessed work, so the mean of (measured / guessed) over the sample estimates
     the same ratio for the whole job.
     """
-    goal, workers = open_goal(job, out), workers or CPU_COUNT
+    goal, workers = open_goal(job, out), workers or local_workers(None)
     least = goal.request.wanted
     goal.request = replace(goal.request, wanted=(job.replications * job.included).tolist())
     plan, spans = goal.plan, goal.missing()
     discover_inputs(plan)
-    guesses = Backlog(plan).guesses
+    guesses = Backlog(plan).guesses.tolist()
     sample = _sample(spans, guesses)
     simulator = simulator_for(plan.work)
     trials = {
@@ -82,11 +82,11 @@ def forecast(job: Job, out: str | os.PathLike[str] | None = None, workers: int |
         cells=int(job.included.sum()),
         replications=sum(goal.request.wanted),
         missing=sum(span.length for span in spans),
-        tasks=backlog.tasks(workers),
+        tasks=backlog.count_tasks(workers),
         least_bytes=_store_bytes(least, variables),
         store_bytes=_store_bytes(goal.request.wanted, variables),
         workers=workers,
-        seconds=_START_SECONDS + backlog.seconds / workers if spans else 0,
+        seconds=_START_SECONDS + backlog.seconds_left(workers) if spans else 0,
         tried=2 * sum(sample[cell] for cell in trials) > sample.total(),
         sent=sent_names(plan.work.files),
     )

@@ -1,11 +1,12 @@
-"""Ctrl-C and SIGTERM, which may come at any moment."""
+"""Ctrl-C, SIGTERM and a closed pipe, which may come at any moment."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
 from sure_dist.errors import SureDistError
 
@@ -14,6 +15,32 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 class _Signalled(KeyboardInterrupt):
     """Once a plain KeyboardInterrupt has passed through ``exec``, Python ends by SIGINT even if it is caught."""
+
+
+class DiscardingStream:
+    """Stands in for ``stream``. Once its reader has gone, as after ``| head``, what is written is thrown away."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._discarding():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._discarding():
+            self._stream.flush()
+
+    @contextmanager
+    def _discarding(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 @contextmanager
@@ -30,7 +57,10 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def interruptible(message: str) -> Iterator[None]:
-    """For a command: either signal unwinds the stack, and ends as an error with ``message``."""
+    """For a command: either signal unwinds the stack, and ends as an error with ``message``.
+
+    A closed pipe does not end it.
+    """
     received = False
 
     def interrupt(*_: object) -> None:
@@ -47,7 +77,11 @@ def interruptible(message: str) -> Iterator[None]:
 
     usual, sys.unraisablehook = sys.unraisablehook, again
     try:
-        with _handled_by(interrupt):
+        with (
+            _handled_by(interrupt),
+            redirect_stdout(DiscardingStream(sys.stdout)),
+            redirect_stderr(DiscardingStream(sys.stderr)),
+        ):
             yield
     except BaseException:
         if received:  # Whatever it has become: an interrupted import may end as an ImportError.

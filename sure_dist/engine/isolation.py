@@ -14,7 +14,7 @@ from dataclasses import replace
 from typing import Any
 
 from sure_dist.engine.plan import Work
-from sure_dist.engine.processes import become_child, end, spawn
+from sure_dist.engine.processes import SIGNALLED, become_child, end, spawn
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.plugins.inputs import merge, unpack
@@ -111,7 +111,9 @@ class IsolatedSimulator:
 
 
 def _cause(code: int) -> str:
-    return f"exit status {code}" if code >= 0 else f"signal {-code}, {signal.strsignal(-code)}"
+    if (number := code - SIGNALLED if code > 0 else -code) not in signal.valid_signals():
+        return f"exit status {code}"
+    return f"signal {number}, {signal.strsignal(number)}" + ", as when memory runs out" * (number == 9)
 
 
 class _Watchdog:
@@ -155,13 +157,15 @@ def _serve() -> None:
             reply = getattr(simulator, method)(*arguments), None
         except SureDistError as error:
             reply = None, error
+        except MemoryError as error:
+            reply = None, MemoryError(str(error))
         except Exception:  # It may be of a class that only this process has.
             reply = None, SureDistError(traceback.format_exc())
         watchdog.set(None)
         try:
             pickle.dump(reply, replies, protocol=5)
             replies.flush()
-        except BrokenPipeError:  # The worker has died, and its pipes close a moment before we follow it.
+        except BrokenPipeError:  # The worker has died.
             os._exit(1)
 
 

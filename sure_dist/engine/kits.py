@@ -14,21 +14,19 @@ from sure_dist.engine.plan import Work
 from sure_dist.engine.simulator import Simulator
 from sure_dist.engine.versions import mismatches, versions
 from sure_dist.errors import InputError
-from sure_dist.store.location import Location
 
 _IDLE_SECONDS = 5.0
 
 
 @dataclass(eq=False)
 class Kit:
-    """One task uses it at a time. ``location`` is the store, once this worker has been found to see it."""
+    """One task uses it at a time. A worker that did not see the store does not look until ``look_again``."""
 
     token: str
     simulator: Simulator | IsolatedSimulator
     abandoned: Callable[[], bool]
     """Whether nobody wants the present task's result any more."""
     idle_since: float | None = None
-    location: Location | None = None
     look_again: float = 0.0
 
 
@@ -42,7 +40,10 @@ def simulator_for(work: Work) -> Simulator | IsolatedSimulator:
 
 @contextmanager
 def borrowed_kit(work: Work) -> Iterator[Kit]:
-    kit = _idle_kit(work) or _new_kit(work)
+    from sure_dist.engine.cancellation import abandonment
+
+    abandoned = abandonment()
+    kit = _idle_kit(work, abandoned) or _new_kit(work, abandoned)
     try:
         yield kit
     finally:
@@ -50,19 +51,19 @@ def borrowed_kit(work: Work) -> Iterator[Kit]:
             kit.idle_since = time.monotonic()
 
 
-def _idle_kit(work: Work) -> Kit | None:
+def _idle_kit(work: Work, abandoned: Callable[[], bool]) -> Kit | None:
     with _lock:
         for kit in _kits:
             if kit.token == work.token and kit.idle_since is not None:
-                kit.idle_since, kit.abandoned = None, _abandonment()
+                kit.idle_since, kit.abandoned = None, abandoned
                 return kit
     return None
 
 
-def _new_kit(work: Work) -> Kit:
+def _new_kit(work: Work, abandoned: Callable[[], bool]) -> Kit:
     if differences := mismatches(work.versions, versions()):
         raise InputError(f"A worker has {', '.join(differences)}. Install the same versions on every machine.")
-    kit = Kit(work.token, simulator_for(work), _abandonment())
+    kit = Kit(work.token, simulator_for(work), abandoned)
     with _lock:
         _kits.add(kit)
     threading.Thread(target=_mind, args=[kit], name="sure-dist kit", daemon=True).start()
@@ -78,12 +79,3 @@ def _mind(kit: Kit) -> None:
                 _kits.remove(kit)
     if isinstance(kit.simulator, IsolatedSimulator):
         kit.simulator.close()
-
-
-def _abandonment() -> Callable[[], bool]:
-    """Dask cannot stop a running task. It marks it as cancelled, and waits."""
-    from distributed import Status, get_worker
-
-    worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-    return lambda: task.state == "cancelled" or worker.status in (Status.closing, Status.closed)

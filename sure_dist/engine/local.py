@@ -1,232 +1,164 @@
-"""The default cluster's workers: single-threaded processes beside the scheduler, all on loopback.
+"""The default cluster: Dask's ``LocalCluster``, on loopback and with temporary TLS keys.
 
-Their parent is one process, the nursery. It imports the libraries once for all of them, which is most of the work
-of starting a worker, and replaces those that die.
+It lives in a process of its own, the launcher. Started from ours, its workers would import the user's ``__main__``.
 """
 
-import gc
-import json
+import asyncio
 import logging
+import math
 import multiprocessing
-import multiprocessing.connection
-import os
-import select
-import signal
+import pickle
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
-from functools import partial
-from importlib import import_module
-from typing import Any, BinaryIO, NamedTuple
-
-import psutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.processes import (
-    adopt_orphans,
-    become_child,
-    end,
-    end_descendants,
-    follow_parent,
-    kill_family,
-    reap_orphans,
-    spawn,
-)
+from sure_dist.engine.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
 
-LOOPBACK = "127.0.0.1"
-UNOBSERVED = {
+_SETTINGS = {
+    # The scheduler looks this often, so it notices a frozen worker in up to twice the time.
+    "distributed.scheduler.worker-ttl": "7s",
+    "distributed.scheduler.allowed-failures": 1,
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    # TLS does not cover HTTP, and Dask always listens for it.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # A worker has no data to spill, so one that paused for memory would never go on. Its nanny still ends it.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.use-file-locking": False,
+    # With a method named here, Dask would replace the modules that the fork server loads.
+    "distributed.worker.multiprocessing-method": None,
+}
+_WITH_DASHBOARD = {
+    "distributed.scheduler.http.routes": ["distributed.http.statics"],
+    "distributed.scheduler.dashboard.bokeh-application.allow_websocket_origin": ["127.0.0.1", "localhost"],
+}
+_WITHOUT_DASHBOARD = {
+    # Dask's measurements of itself wake each process a hundred times a second.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.admin.system-monitor.gil.enabled": False,
 }
-"""Dask's measurements of itself wake each process a hundred times a second, and here nobody reads them."""
-
-_FOR_TASKS = ("distributed", "sure_dist.engine.tasks")
-_FOR_KERNELS = ("numba", "scipy.linalg", "scipy.special")
-_MOST_DEATHS_A_MINUTE = 10  # For each worker.
-_GAVE_UP = 75
-"""The nursery's exit status when its workers keep dying."""
-_CLOSING_SECONDS = 2
-_REAPING_SECONDS = 1
+_LEAST_MEMORY = 2 * 10**9
+"""For each worker, however many there are: they share their libraries, and seldom all have a large cell at once."""
+_LONGEST_FOLDER = 70  # For the fork server's socket, whose whole path must be under 108 bytes.
+_CGROUP = Path("/sys/fs/cgroup")
 
 
-class _Orders(NamedTuple):
-    """Workers do not compute a job with ``user_code`` themselves, so they then need fewer libraries."""
+class Launcher:
+    """After ``prepare``, the launcher imports its libraries while we import ours."""
 
-    workers: int
-    scratch: str
-    user_code: bool
-
-
-class LocalWorkers:
-    """After ``prepare``, the nursery imports while we do. The workers wait for ``order`` and ``connect``."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._nursery: subprocess.Popen[bytes] | None = None
-        self._told: list[Any] = []
-        self._deaths = _Deaths(_MOST_DEATHS_A_MINUTE)
+    def __init__(self, dashboard: bool = False) -> None:
+        self.dashboard = dashboard
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stack = ExitStack()
 
     def prepare(self) -> "subprocess.Popen[bytes]":
         with uninterrupted():
-            self._nursery = self._nursery or spawn(__name__)
-        return self._nursery
+            if self._process is None:
+                scratch = tempfile.TemporaryDirectory(prefix="sure-dist-", ignore_cleanup_errors=True)
+                self._process = spawn(__name__, self._stack.enter_context(scratch))
+                self._stack.callback(end, self._process)
+        return self._process
 
-    def order(self, count: int, scratch: str, user_code: bool) -> None:
-        self.count = count
-        self._tell(_Orders(count, scratch, user_code))
-
-    def connect(self, address: str) -> None:
-        self._tell(address)
-
-    def revive(self, frozen: Collection[str]) -> None:
-        """Have the ``frozen`` workers replaced, which are named by their process ids, and the nursery if it died."""
-        nursery = self.prepare()
-        if frozen:
-            with suppress(psutil.NoSuchProcess):
-                workers = psutil.Process(nursery.pid).children()
-                kill_family(*(worker.pid for worker in workers if str(worker.pid) in frozen))
-        if (status := nursery.poll()) is not None:
-            if status == _GAVE_UP or self._deaths.one_too_many():
-                raise SureDistError(
-                    "Local workers keep dying. If memory is short, use fewer with --workers; submitting again resumes."
-                )
-            self.close()
-            told, self._told = self._told, []
-            for message in told:
-                self._tell(message)
-
-    def dismiss(self) -> None:
-        """Have the nursery end the workers, and itself. Only it can wait for them."""
-        if self._nursery and os.name == "posix":
-            self._nursery.terminate()
+    def start(self, workers: int) -> tuple[str, Any, str]:
+        """The scheduler's address, its keys and the link to its dashboard. The workers join a moment later."""
+        process = self.prepare()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        try:
+            pickle.dump((workers, self.dashboard), process.stdin)
+            process.stdin.flush()
+            return pickle.load(process.stdout)
+        except (OSError, EOFError):
+            raise SureDistError("The local cluster did not start. If memory is short, use fewer --workers.") from None
 
     def close(self) -> None:
+        """When this returns, the workers are gone and can write nothing more."""
         with uninterrupted():
-            self.dismiss()
-            nursery, self._nursery = self._nursery, None
-            if nursery:
-                with suppress(subprocess.TimeoutExpired):
-                    nursery.wait(_CLOSING_SECONDS if os.name == "posix" else 0)
-                end(nursery)
-
-    def _tell(self, message: Any) -> None:
-        self._told.append(message)
-        pipe = self.prepare().stdin
-        assert pipe is not None
-        with suppress(OSError):
-            pipe.write(f"{json.dumps(message)}\n".encode())
-            pipe.flush()
+            self._stack.close()
+            self._process = None
 
 
 @contextmanager
-def head_start(likely: bool) -> Iterator[LocalWorkers]:
-    """If local workers are ``likely`` to be needed, prepare them before the job has even been read."""
-    with closing(LocalWorkers()) as workers:
+def head_start(likely: bool, dashboard: bool = False) -> Iterator[Launcher]:
+    """If a local cluster is ``likely`` to be needed, prepare it before the job has even been read."""
+    with closing(Launcher(dashboard)) as launcher:
         if likely:
-            workers.prepare()
-        yield workers
+            launcher.prepare()
+        yield launcher
 
 
-class _Deaths:
-    def __init__(self, most_a_minute: int) -> None:
-        self._most = most_a_minute
-        self._moments: list[float] = []
+def cores() -> int:
+    """Those that this process may use. Dask's count misses a container's quota where it is mounted in these ways."""
+    from dask.system import CPU_COUNT
 
-    def one_too_many(self) -> bool:
-        """Count a death."""
-        now = time.monotonic()
-        self._moments = [*(moment for moment in self._moments if moment > now - 60), now]
-        return len(self._moments) > self._most
-
-
-def _nurse() -> None:
-    """Keep the workers alive. This process has no threads, so on Linux it is safe to fork."""
-    requests, _ = become_child()
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    count, scratch, _ = _load_for_workers(requests) if sys.platform == "linux" else _hear(requests)
-    address = _hear(requests)
-    adopt_orphans()
-    signal.signal(signal.SIGTERM, lambda *_: _end_workers(status=0))
-    deaths = _Deaths(_MOST_DEATHS_A_MINUTE * count)
-    workers: dict[int, Any] = {}  # By the handle that tells of each one's end.
-    while True:
-        while len(workers) < count:
-            worker = context.Process(target=_work, args=(os.getpid(), address, scratch))
-            worker.start()
-            workers[worker.sentinel] = worker
-        for sentinel in multiprocessing.connection.wait(list(workers), _REAPING_SECONDS):
-            workers.pop(sentinel).join()  # type: ignore[arg-type]
-            if deaths.one_too_many():
-                _end_workers(status=_GAVE_UP)
-        reap_orphans(but={worker.pid for worker in workers.values()})
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # With no quota, it is "max" or -1.
+            quota, period = (int(word) for file in files for word in (_CGROUP / file).read_text().split())
+            if quota > 0:
+                return min(CPU_COUNT, math.ceil(quota / period))
+    return CPU_COUNT
 
 
-def _load_for_workers(requests: BinaryIO) -> _Orders:
-    """Load what each worker would, and return the orders. Until they come, the job is taken to need kernels."""
-    gc.disable()
-    for module in _FOR_TASKS:
-        import_module(module)
-    orders = None
-    steps: list[Callable[[], object]] = [partial(import_module, module) for module in _FOR_KERNELS]
-    for step in (*steps, _warm_numba):
-        if not orders and select.select([requests], [], [], 0)[0]:
-            orders = _Orders(*_hear(requests))
-        if orders and orders.user_code:
-            break
-        step()
-    gc.freeze()  # A collection in a worker would copy every page that it shares with the others.
-    gc.enable()
-    return orders or _Orders(*_hear(requests))
+def _launch(scratch: str) -> None:
+    requests, replies = become_child()
+    tempfile.tempdir = scratch
+    if sys.platform != "win32":
+        import resource
+
+        # Each worker takes some twenty files here, and the usual limit is 256 or 1024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2**15)), hard))
+    if sys.platform == "linux" and len(bytes(Path(scratch))) <= _LONGEST_FOLDER:
+        from multiprocessing import forkserver
+
+        multiprocessing.set_start_method("forkserver")
+        forkserver.set_forkserver_preload([f"{__package__}.preload"])
+        forkserver.ensure_running()
+    else:
+        multiprocessing.set_start_method("spawn")
+    asyncio.run(_serve(requests, replies, scratch))
 
 
-def _warm_numba() -> None:
-    """numba sets up its compiler before it loads a first kernel, even one that is already compiled."""
-    from numba.core.registry import cpu_target
-
-    cpu_target.target_context.refresh()
-
-
-def _hear(requests: BinaryIO) -> Any:
-    if not (line := requests.readline()):  # The parent has died.
-        os._exit(0)
-    return json.loads(line)
-
-
-def _end_workers(status: int) -> None:
-    """And exit, without the time that Python takes to unload its libraries."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    end_descendants()
-    os._exit(status)
-
-
-def _work(nursery_id: int, address: str, scratch: str) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    follow_parent(nursery_id)
-    if sys.platform == "linux":
-        os.setsid()  # Linux shares a busy machine among sessions, and all the workers would get the share of one.
-    import asyncio
-
+async def _serve(requests: BinaryIO, replies: BinaryIO, scratch: str) -> None:
     import dask
-    from distributed import Security, Worker
+    from distributed import LocalCluster, Security
+    from distributed.system import MEMORY_LIMIT
 
-    async def serve() -> None:
-        options: dict[str, Any] = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
-        options |= {"name": str(os.getpid()), "local_directory": scratch}
-        security = Security(require_encryption=False)
-        async with Worker(address, nthreads=1, memory_limit=0, security=security, **options) as worker:
-            await worker.finished()
-
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    dask.config.set(UNOBSERVED | {"distributed.worker.use-file-locking": False})
-    with suppress(OSError):
-        asyncio.run(serve())
-    os._exit(1)
+    security = Security.temporary()
+    if not requests.peek(1):  # type: ignore[attr-defined]
+        return
+    workers, dashboard = pickle.load(requests)
+    logging.disable()  # What goes wrong reaches the user as one message, not as Dask's log of it.
+    dask.config.set(_SETTINGS | (_WITH_DASHBOARD if dashboard else _WITHOUT_DASHBOARD), temporary_directory=scratch)
+    cluster = await LocalCluster(
+        n_workers=0,
+        threads_per_worker=1,
+        memory_limit=max(MEMORY_LIMIT // workers, _LEAST_MEMORY),
+        host="127.0.0.1",
+        security=security,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": dashboard},
+        silence_logs=logging.CRITICAL,
+        asynchronous=True,
+    )
+    pickle.dump((cluster.scheduler_address, security, cluster.dashboard_link), replies)
+    replies.flush()
+    cluster.scale(workers)
+    await cluster
+    await cluster.scheduler.finished()
 
 
 if __name__ == "__main__":
-    _nurse()
+    _launch(sys.argv[1])

@@ -19,7 +19,9 @@ class Progress:
         self._bar: Any = None
         self._next_show = self._next_repeat = 0.0
         self._trouble = ""
-        self._measured, self._began = False, time.monotonic()
+        self._compiling, self._next_question = False, time.monotonic() + 2
+        self._began = time.monotonic()
+        self._advanced: float | None = None
 
     def __enter__(self) -> "Progress":
         return self
@@ -41,24 +43,23 @@ class Progress:
             self._bar.start()
 
     def advance(self, done: int, failed: int) -> None:
-        self.done, self.failed, self._measured = self.done + done, self.failed + failed, True
+        self.done, self.failed, self._advanced = self.done + done, self.failed + failed, time.monotonic()
 
     def finish(self) -> None:
         if self._bar:
             self._bar.update(self._task, completed=self.total, description="writing the arrays")
 
-    def show(self, seconds_left: Callable[[], float]) -> None:
+    def show(self, seconds_left: Callable[[], float], is_compiling: Callable[[], bool]) -> None:
+        """``seconds_left`` counts from the last ``advance``. When they have run out, no time is claimed."""
         if not self._shown or time.monotonic() < self._next_show:
             return
         text = f"{self.done:,} of {self.total:,} replications"
         if self.failed:
             text += f", {self.failed:,} failed"
-        if self._measured:
-            text += f", {duration(seconds_left())} left"
-        elif time.monotonic() < self._began + _LINE_SECONDS:
-            text += ", starting"
-        else:
-            text += ", starting (a first run may have to compile)"
+        if self._advanced is None:
+            text += f", {self._starting(is_compiling)}"
+        elif (left := self._advanced + seconds_left() - time.monotonic()) > 0:
+            text += f", {duration(left)} left"
         if self._bar:
             self._bar.update(self._task, completed=self.done + self.failed, total=self.total, description=text)
         else:
@@ -76,6 +77,11 @@ class Progress:
     def note(self, text: str) -> None:
         if self._shown:
             print(text, file=sys.stderr, flush=True)
+
+    def _starting(self, is_compiling: Callable[[], bool]) -> str:
+        if time.monotonic() > self._next_question:
+            self._compiling, self._next_question = is_compiling(), time.monotonic() + 2
+        return "compiling, as on a first run" if self._compiling else "starting"
 
 
 def duration(seconds: float) -> str:

@@ -20,7 +20,7 @@ from sure_dist.engine.inputs import (
     workers_have_folder,
 )
 from sure_dist.engine.job import Job
-from sure_dist.engine.local import LocalWorkers
+from sure_dist.engine.local import Launcher
 from sure_dist.engine.plan import Span
 from sure_dist.engine.progress import Progress
 from sure_dist.engine.reproduction import check_reproduction
@@ -63,13 +63,14 @@ def submit(
     workers: int | None = None,
     detach: bool = False,
     progress: bool = True,
-    local: LocalWorkers | None = None,
+    local: Launcher | None = None,
 ) -> Goal:
     """Returns when the store is complete or, with ``detach``, when the scheduler has the job.
 
-    ``local`` are the workers for a local cluster, if they have had a head start.
+    ``local`` launches a local cluster, and may have had a head start.
     """
-    scheduler = choose_scheduler(client, scheduler, workers)
+    local = local or Launcher()
+    scheduler = choose_scheduler(client, scheduler, workers, local.dashboard)
     if detach and client is None and scheduler is None:
         raise InputError(
             "--detach needs a cluster that goes on without this command. Start one (dask scheduler, then dask worker "
@@ -91,9 +92,7 @@ def submit(
     with ExitStack() as stack:
         cluster = None
         if missing:
-            cluster = stack.enter_context(
-                open_cluster(goal.plan.work, client, scheduler, workers, local or LocalWorkers())
-            )
+            cluster = stack.enter_context(open_cluster(goal.plan.work, client, scheduler, workers, local))
             if (client is not None or scheduler) and not workers_have_folder(cluster.client, goal.plan.work):
                 discover_inputs(goal.plan)
             if progress and (sent := sent_names(goal.plan.work.files)):

@@ -14,6 +14,7 @@ from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
 from sure_dist.engine.kits import Kit, borrowed_kit
 from sure_dist.engine.plan import Order, Work, batch_boundary
 from sure_dist.engine.simulator import Simulator, serial_blas
+from sure_dist.engine.sizing import BLOCK_BYTES
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.numerics.clock import working_seconds
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Origin, Segment
@@ -22,10 +23,11 @@ from sure_dist.store.names import check_names
 from sure_dist.store.secrets import without_secrets
 from sure_dist.studies.base import Block, Failure
 
-_MOST_BYTES = 2**24  # Of values in one block.
 _SLICE_SECONDS = 0.1
 _SLICE_GROWTH = 16
 _IMPORT_SECONDS = 1.0  # A first slice may spend this long on imports, which is not held against it.
+_WARM_UP_SLICES, _WARM_UP_SECONDS = 2, 5.0
+"""A cell's first slices may be far slower than the rest. A task runs over by up to this long to measure a later one."""
 _TRACEBACKS = 3  # For each span. Any other can be had again by replaying its replication.
 _MESSAGE_LENGTH, _TRACEBACK_LENGTH = 500, 10_000
 _LOOK_AGAIN_SECONDS = 60  # For a store that this worker did not see.
@@ -48,6 +50,7 @@ class Outcome:
     stop: int
     set_up_seconds: float
     seconds_each: float = math.nan
+    size: int = 0
     variables: list[str] = field(default_factory=list)
     failed: int = 0
     failure: Failure | None = None
@@ -81,8 +84,8 @@ def compute_block(work: Work, destination: Destination, orders: list[Order], sec
     with borrowed_kit(work) as kit, nullcontext() if work.has_user_code else serial_blas():
         deadline = time.monotonic() + 2 * seconds + 0.25
 
-        def must_stop() -> bool:
-            return time.monotonic() > deadline or builder.size > _MOST_BYTES or kit.abandoned()
+        def must_stop(extra_seconds: float = 0) -> bool:
+            return time.monotonic() > deadline + extra_seconds or builder.size > BLOCK_BYTES or kit.abandoned()
 
         for order in orders:
             outcomes.append(_carry_out(order, kit.simulator, work, builder, must_stop))
@@ -138,14 +141,14 @@ def _carry_out(
     simulator: Simulator | IsolatedSimulator,
     work: Work,
     builder: BlockBuilder,
-    must_stop: Callable[[], bool],
+    must_stop: Callable[[float], bool],
 ) -> Outcome:
     """Add ``order`` to ``builder`` slice by slice, until it is done or the task must stop."""
-    began = time.perf_counter()
+    began, size = time.perf_counter(), builder.size
     simulator.prepare(order.parameters)
     theory = _known(vars(simulator.theory(order.parameters))) if order.span.start == 0 else {}
     outcome, tracebacks = Outcome(order.span.start, time.perf_counter() - began), _TRACEBACKS
-    for stop, block, seconds_each in slices(simulator, order, work):
+    for number, (stop, block, seconds_each) in enumerate(slices(simulator, order, work)):
         variables = list(block.values) if len(block.failures) < stop - outcome.stop else []
         _check_names(work.coordinates, tuple(variables))
         if variables and not outcome.variables and work.must_draw and work.has_user_code:
@@ -154,11 +157,11 @@ def _carry_out(
         failures = _stretches(block.failures, tracebacks)
         builder.add(Segment(order.axis_values, outcome.stop, stop, variables, failures, theory), block.values)
         theory, tracebacks = {}, tracebacks - len(failures)
-        outcome.stop, outcome.seconds_each = stop, seconds_each
+        outcome.stop, outcome.seconds_each, outcome.size = stop, seconds_each, builder.size - size
         outcome.failed += len(block.failures)
         if failures and not outcome.failure:
             outcome.failure = Failure(failures[0].message, failures[0].traceback)
-        if must_stop():
+        if must_stop(_WARM_UP_SECONDS if number < _WARM_UP_SLICES else 0):
             break
     return outcome
 
@@ -213,17 +216,18 @@ def _stretches(failures: Mapping[int, Failure], tracebacks: int) -> list[Failed]
 
 
 def _commit(kit: Kit, work: Work, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
-    """Write the block if this worker can. If not, the driver does, and reports whatever is wrong with the store."""
+    """Write the block if this worker can. If not, the driver does, and reports whatever is wrong with the store.
+
+    The store is looked for each time: while the driver was suspended, it may have been replaced by another job's.
+    """
     origin, known = kit.simulator.origin(), work.files.inputs | dict(destination.inputs)
     path, parts = builder.finish(origin)
     if new := {name: found for name, found in origin.inputs.items() if known.get(name, "") not in (found, None)}:
         return Receipt(outcomes, path, b"".join(parts), new)
-    if kit.location is None and time.monotonic() >= kit.look_again:
-        kit.location = Location(destination.url) if sees(destination) else None
-        kit.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
-    if kit.location:
+    if time.monotonic() >= kit.look_again:
         with suppress(SureDistError):
-            kit.location.write(path, *parts)
-            return Receipt(outcomes, path, None, {})
-        kit.location = None
+            if sees(destination):
+                Location(destination.url).write(path, *parts)
+                return Receipt(outcomes, path, None, {})
+        kit.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
     return Receipt(outcomes, path, b"".join(parts), {})

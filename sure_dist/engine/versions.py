@@ -9,9 +9,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from sure_dist.errors import InputError
 from sure_dist.plugins.places import is_installed
 
 MUST_MATCH = ("sure-dist", "numpy", "scipy", "numba", "python")
+PACKAGES = [name.replace("-", "_") for name in MUST_MATCH if name != "python"]
+"""As Dask is asked for them."""
 _RECORDED = ("sure-dist", "numpy", "scipy", "numba", "llvmlite", "dask", "distributed", "xarray", "zarr")
 
 
@@ -32,6 +35,22 @@ def mismatches(submitted: Mapping[str, str], there: Mapping[str, str | None]) ->
         for name in MUST_MATCH
         if essential(name, there.get(name)) != essential(name, submitted[name])
     ]
+
+
+def check_cluster(submitted: Mapping[str, str], reports: Mapping[str, Any]) -> None:
+    """``reports`` are what Dask's ``get_versions`` says of each place."""
+    places: dict[str, list[str]] = {}
+    for place, report in reports.items():
+        there = {name: report["packages"].get(name.replace("-", "_")) for name in MUST_MATCH}
+        there["python"] = ".".join(there["python"].split(".")[:3])
+        if differences := mismatches(submitted, there):
+            places.setdefault(", ".join(differences), []).append(place)
+    if places:
+        lines = [
+            f"  {first} and {len(others)} more: {text}" if others else f"  {first}: {text}"
+            for text, (first, *others) in places.items()
+        ]
+        raise InputError("\n".join(["The cluster does not match this machine. Install the same versions:", *lines]))
 
 
 @lru_cache(maxsize=1)

@@ -39,6 +39,10 @@ def simulate(rng, k):
 """
 
 
+KILL_WORKER = "psutil.Process().parent().parent().kill()"
+"""For a study, whose parent is the supervisor that its worker started."""
+
+
 def write_jobs(folder):
     for name, text in {"busy.toml": BUSY, "gated.toml": GATED, "gated.py": _GATED_SOURCE}.items():
         Path(folder, name).write_text(text)

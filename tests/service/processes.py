@@ -33,6 +33,16 @@ def family(process):
     return []
 
 
+def local_workers(process_id):
+    """Of the local cluster that a process has started: the children of its fork server."""
+    found = []
+    for member in psutil.Process(process_id).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if all("forkserver import" in " ".join(each.cmdline()) for each in (member, member.parent())):
+                found.append(member)
+    return found
+
+
 def kill(*processes):
     """SIGKILL to ``processes`` and all that they started."""
     for member in [member for process in processes for member in family(process)]:
@@ -92,9 +102,9 @@ class Processes:
         """A worker with one thread and no nanny, which may not have joined yet. ``prefix`` goes before the command."""
         return self._dask("worker", address, "--nthreads", 1, "--no-nanny", "--memory-limit", 0, *arguments, **options)
 
-    def cluster(self, workers=2):
-        """A scheduler, with the attribute ``workers``, all of which have joined."""
-        scheduler = self.scheduler()
+    def cluster(self, workers=2, **options):
+        """A scheduler, with the attribute ``workers``, all of which have joined. ``options`` are the scheduler's."""
+        scheduler = self.scheduler(**options)
         scheduler.workers = [self.worker(scheduler.address) for _ in range(workers)]
         self.joined(*scheduler.workers)
         return scheduler

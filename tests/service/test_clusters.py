@@ -10,7 +10,7 @@ import pytest
 
 import sure_dist
 from tests.service.jobs import assert_complete, assert_ended, wait_for_more_blocks, wait_for_state
-from tests.service.processes import family, finish, kill, wait_for, with_own_disk
+from tests.service.processes import finish, kill, wait_for, with_own_disk
 from tests.stores import ROOT, opened, run, write_files
 
 pytestmark = pytest.mark.slow
@@ -101,21 +101,48 @@ def test_workers_that_see_neither_the_files_nor_the_store_join_late_and_results_
     assert_complete("laptop/store", opened("reference"))
 
 
-def test_an_adaptive_cluster_grows_from_no_workers(processes, gated):
-    Path("script.py").write_text("""
+ADAPTIVE = """
+import pathlib, threading, time
 import sure_dist
 from distributed import Client, LocalCluster
+
+def until(condition):
+    while not condition():
+        time.sleep(0.1)
+
 options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0", "processes": False}
 with LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-    cluster.adapt(minimum=0, maximum=3, target_duration="500ms", interval="200ms")
-    sure_dist.run("gated.toml", "store", client=client)
-""")
+    cluster.adapt(maximum=6)
+    job = threading.Thread(target=sure_dist.run, args=["gated.toml", "store"], kwargs={"client": client})
+    job.start()
+    until(lambda: len(client.nthreads()) == 6)
+    print(sure_dist.status("store").done)
+    pathlib.Path("gate").unlink()
+    job.join()
+    until(lambda: not client.nthreads())
+"""
+
+
+def test_an_adaptive_cluster_grows_from_no_workers_and_shrinks_to_none_with_default_settings(processes, gated):
+    Path("script.py").write_text(ADAPTIVE)
     Path("gate").touch()
-    script = processes.start(sys.executable, "script.py")
-    wait_for(lambda: len(family(script)) == 4)
-    Path("gate").unlink()
-    assert finish(script).returncode == 0
+    result = finish(processes.start(sys.executable, "script.py"))
+    assert result.returncode == 0
+    assert int(result.stdout) < 100, "it was at its full size only after an eighth of the job"
     assert_complete("store", gated)
+
+
+def test_a_late_worker_without_the_package_is_named_and_unharmed(processes):
+    Path("bare/sure_dist").mkdir(parents=True)
+    Path("bare/sure_dist/__init__.py").touch()
+    Path("bare/sure_dist-0.0.1.dist-info").mkdir()
+    Path("bare/sure_dist-0.0.1.dist-info/METADATA").write_text("Name: sure_dist\nVersion: 0.0.1\n")
+    scheduler = processes.scheduler()
+    submit = processes.command("submit", "gated.toml", "--out", "store", "--scheduler", scheduler.address)
+    wait_for_state("store", "stalled", "no workers")
+    worker = processes.worker(scheduler.address, environment={"PYTHONPATH": "bare"})
+    assert_ended(finish(submit), 2, "sure-dist 0.0.1 (submitted with")
+    assert worker.poll() is None
 
 
 def test_an_absent_scheduler_gives_a_message(processes):

@@ -81,6 +81,27 @@ def test_a_job_whose_scheduler_died_is_stalled_and_can_be_left_on_one_that_has_n
     assert_complete("store", gated)
 
 
+SLOW_ARRAYS = """
+import time
+from sure_dist.engine import driver
+from sure_dist.store.arrays import write_arrays as write
+driver.write_arrays = lambda journal, *rest: (time.sleep(12 if journal.entries else 0), write(journal, *rest))
+"""
+
+
+def test_an_idle_timeout_ends_the_scheduler_only_after_the_arrays_are_written(processes, gated):
+    from distributed import Client
+
+    Path("slow_arrays.py").write_text(SLOW_ARRAYS)
+    scheduler = processes.scheduler("--preload", "slow_arrays.py")
+    processes.joined(processes.worker(scheduler.address))
+    sure_dist.submit_detached("gated.toml", "store", scheduler=scheduler.address)
+    with Client(scheduler.address, set_as_default=False) as client:  # Until now, a slow start would count as idling.
+        client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "idle_timeout", 5))
+    scheduler.wait(120)
+    assert_complete("store", gated)
+
+
 def test_what_went_wrong_with_no_client_is_in_the_store(processes):
     scheduler = processes.cluster(1)
     for name, test in {"always": "True", "sometimes": "rng.random() < 0.2"}.items():

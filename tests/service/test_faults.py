@@ -1,5 +1,6 @@
 """Whatever goes wrong, the results end up bit for bit those of an undisturbed run."""
 
+import os
 import random
 import signal
 import time
@@ -11,8 +12,9 @@ import psutil
 import pytest
 
 import sure_dist
-from sure_dist.engine import driver, roster
+from sure_dist.engine import driver
 from tests.service.jobs import (
+    KILL_WORKER,
     assert_complete,
     assert_ended,
     blocks,
@@ -20,7 +22,7 @@ from tests.service.jobs import (
     wait_for_more_blocks,
     wait_for_state,
 )
-from tests.service.processes import family, finish, kill, wait_for, with_own_disk
+from tests.service.processes import family, finish, kill, local_workers, wait_for, with_own_disk
 from tests.stores import opened, run
 
 pytestmark = pytest.mark.slow
@@ -81,15 +83,24 @@ def test_sigkill_to_the_process_that_drives_the_job_again_and_again(processes, b
     assert not list(Path("store").rglob("*.partial"))
 
 
-@pytest.mark.parametrize("victims", ["workers", "their nursery"])
-def test_local_workers_that_are_killed_are_replaced(processes, busy, victims):
+def test_local_workers_that_are_killed_are_replaced(processes, busy):
     submit = processes.command(*SUBMIT, "--workers", 2)
     wait_until("computing", 0)
-    (nursery,) = family(submit)[0].children()
-    for victim in nursery.children() if victims == "workers" else [nursery]:
+    for victim in wait_for(lambda: local_workers(submit.pid)):
         victim.kill()
     assert_ended(finish(submit), 0)
     assert_complete("store", busy)
+
+
+def test_a_local_scheduler_that_is_killed_stops_the_job_and_leaves_no_process(processes, gated):
+    Path("gate").touch()
+    submit = processes.command("submit", "gated.toml", "--out", "store", "--workers", 2)
+    wait_for_more_blocks("store")
+    local_workers(submit.pid)[0].parent().parent().kill()
+    assert_ended(finish(submit, 30), 1, "connection to the scheduler was lost")
+    Path("gate").unlink()
+    assert_ended(processes.run("submit", "gated.toml", "--out", "store"), 0)
+    assert_complete("store", gated)
 
 
 def test_of_two_submits_at_once_one_finishes_the_job(processes, gated):
@@ -116,24 +127,33 @@ def test_a_submit_that_wakes_after_another_has_taken_over_leaves_the_store_alone
 
 
 @pytest.mark.parametrize("local", [True, False])
-def test_a_frozen_worker_is_passed_over(processes, gated, monkeypatch, local):
-    monkeypatch.setattr(roster, "SILENT_SECONDS", 3)
+def test_the_tasks_of_a_frozen_worker_run_elsewhere(processes, gated, local):
     Path("gate").touch()
-    scheduler = None if local else processes.cluster()
-    where = {"workers": 1} if local else {"scheduler": scheduler.address}
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(sure_dist.run, "gated.toml", "store", **where)
-        wait_for_more_blocks("store")
-        nurseries = (child for child in psutil.Process().children() if "sure_dist.engine.local" in child.cmdline())
-        frozen = next(nurseries).children()[0] if local else scheduler.workers[0]
-        frozen.send_signal(signal.SIGSTOP)
-        Path("gate").unlink()
-        try:
-            running.result(timeout=60)
-        finally:
-            if not local:
-                frozen.send_signal(signal.SIGCONT)
-    time.sleep(0 if local else 1)
+    scheduler = None if local else processes.cluster(environment={"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "7s"})
+    where = ["--workers", 1] if local else ["--scheduler", scheduler.address]
+    submit = processes.command("submit", "gated.toml", "--out", "store", *where)
+    wait_for_more_blocks("store", 3)
+    frozen = local_workers(submit.pid)[0] if local else scheduler.workers[0]
+    frozen.send_signal(signal.SIGSTOP)
+    Path("gate").unlink()
+    assert_ended(finish(submit, 90), 0)
+    if not local:
+        frozen.send_signal(signal.SIGCONT)
+        frozen.wait(60)
+    assert_complete("store", gated)
+
+
+def test_a_run_that_is_suspended_for_longer_than_any_timeout_goes_on(processes, gated):
+    Path("gate").touch()
+    submit = processes.command("submit", "gated.toml", "--out", "store", "--workers", 2)
+    wait_for_more_blocks("store", 3)
+    os.killpg(submit.pid, signal.SIGSTOP)
+    Path("gate").unlink()
+    time.sleep(90)
+    os.killpg(submit.pid, signal.SIGCONT)
+    result = finish(submit, 40)
+    assert_ended(result, 0)
+    assert "Waiting" not in result.stderr
     assert_complete("store", gated)
 
 
@@ -199,10 +219,51 @@ def test_code_that_crashes_or_hangs_is_recorded_and_harms_no_worker(processes, c
 
 
 def test_a_cell_that_takes_every_worker_down_stops_the_run(processes):
-    Path("fatal.py").write_text("import os\ndef f(rng):\n    os.kill(os.getppid(), 9)")
+    Path("fatal.py").write_text(f"import psutil, time\ndef f(rng):\n    {KILL_WORKER}\n    time.sleep(60)")
     Path("job.toml").write_text('study = "fatal.py:f"')
     assert_ended(processes.run("submit", "job.toml", "--out", "store", "--workers", 1), 1, "Workers keep dying")
     assert sure_dist.status("store").state == "failed"
+
+
+POOL = """
+import os, pathlib, time
+from concurrent.futures import ProcessPoolExecutor
+
+def fit(study, fault):
+    pathlib.Path(f"pool-{os.getpid()}").touch()
+    if fault == "crash":
+        os.kill(study, 11)
+    time.sleep(1000 if fault else 0)
+
+def f(rng, fault):
+    with ProcessPoolExecutor(2) as pool:
+        pool.submit(fit, os.getpid(), fault).result()
+    return {"x": 1}
+"""
+
+
+def pool_is_gone():
+    return not any(psutil.pid_exists(int(path.name.removeprefix("pool-"))) for path in Path().glob("pool-*"))
+
+
+def test_a_study_with_a_process_pool_can_time_out_or_crash_and_leaves_no_process(processes):
+    Path("pool.py").write_text(POOL)
+    Path("job.toml").write_text(
+        'study = "pool.py:f"\nreplications = 2\ntimeout = 3\nsweep.fault = ["", "hang", "crash"]'
+    )
+    result = processes.run("submit", "job.toml", "--scheduler", processes.cluster().address)
+    assert_ended(result, 1, "2 × Timeout")
+    assert_ended(result, 1, "2 × The process running it died (signal 11")
+    assert pool_is_gone()
+
+
+def test_a_studys_process_pool_ends_with_its_worker(processes):
+    Path("pool.py").write_text(POOL)
+    scheduler = processes.cluster(1)
+    sure_dist.submit_detached({"study": "pool.py:f", "sweep": {"fault": "hang"}}, "store", scheduler=scheduler.address)
+    wait_for(lambda: not pool_is_gone())
+    scheduler.workers[0].kill()
+    wait_for(pool_is_gone)
 
 
 ENDLESS = "import pathlib\ndef f(rng):\n    pathlib.Path('begun').touch()\n    return {'x': sum(range(10**15))}"

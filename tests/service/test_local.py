@@ -10,18 +10,22 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 import sure_dist
+from sure_dist.engine import local
 from sure_dist.engine.processes import SERIAL
-from tests.service.jobs import assert_complete, assert_ended, blocks, wait_for_arrays_being_written
+from sure_dist.engine.simulator import Simulator
+from tests.service.jobs import KILL_WORKER, assert_complete, assert_ended, blocks, wait_for_arrays_being_written
 from tests.service.jobs import wait_for_more_blocks as progress_in
 from tests.service.processes import family, finish, wait_for
-from tests.stores import opened, run, small_job, stored_replications
+from tests.stores import ROOT, opened, run, small_job, stored_replications
 
 SUBMIT_GATED = ("submit", "gated.toml", "--out", "store")
 SUBMIT_BUSY = ("submit", "busy.toml", "--out", "store", "--workers", 2)
@@ -48,6 +52,90 @@ def test_a_run_listens_on_loopback_alone_stops_at_ctrl_c_and_resumes(processes, 
     assert "\x1b" not in result.stderr
     assert_complete("store", gated)
     assert stored_replications("store") == 800
+
+
+def http_status(port, path):
+    """None if the port does not speak HTTP."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection, suppress(OSError, HTTPException):
+        connection.request("GET", path)
+        return connection.getresponse().status
+
+
+def test_the_local_cluster_has_nannies_and_memory_limits_and_refuses_a_client_without_its_keys():
+    from distributed import Client, Security
+
+    with local.head_start(likely=True) as launcher:
+        address, keys, _ = launcher.start(workers=2)
+        with Client(address, security=keys, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+            assert client.submit(abs, -1).result() == 1
+            info = client.scheduler_info()
+        workers = info["workers"].values()
+        assert all(0 < worker["memory_limit"] <= max(2e9, psutil.virtual_memory().total / 2) for worker in workers)
+
+        other = Security.temporary()
+        other.tls_ca_file = keys.tls_ca_file  # It trusts the cluster, so any refusal is the cluster's.
+        for place, security in [(address, other), (address.replace("tls:", "tcp:"), Security())]:
+            with pytest.raises(OSError, match=r"closed|Timed out"):
+                Client(place, security=security, timeout=0.5, set_as_default=False)
+        assert all(place.startswith("tls://127.0.0.1:") for place in [*info["workers"], *(w["nanny"] for w in workers)])
+        for server in (info, *workers):
+            for path in ("/", "/status", "/metrics", "/json/identity.json", "/info/main/logs.html", "/api/v1"):
+                assert http_status(server["services"]["dashboard"], path) == 404
+
+
+@pytest.mark.slow
+def test_the_dashboard_is_served_on_request(processes):
+    Path("gate").touch()
+    submit = processes.command(*SUBMIT_GATED, "--workers", 1, "--dashboard")
+    port = int(re.fullmatch(r"The dashboard is at http://127.0.0.1:(\d+)/status\n", submit.stderr.readline())[1])
+    assert [http_status(port, path) for path in ("/status", "/statics/css/base.css", "/proxy/1/a/")] == [200, 200, 404]
+    Path("gate").unlink()
+    assert_ended(finish(submit), 0)
+
+
+@pytest.mark.slow
+def test_a_closed_pipe_fails_neither_the_command_nor_a_study_that_prints(processes):
+    Path("loud.py").write_text("def f(rng):\n    print('hello', flush=True)\n    return {'x': rng.random()}")
+    Path("job.toml").write_text('study = "loud.py:f"\nreplications = 50')
+    reader, writer = os.pipe()
+    os.close(reader)
+    submit = processes.command("submit", "job.toml", "--out", "store", stdout=writer, stderr=writer)
+    os.close(writer)
+    assert submit.wait() == 0
+    assert sure_dist.status("store").state == "complete"
+
+
+@pytest.mark.slow
+def test_a_temporary_folder_too_deep_for_a_socket_will_do(processes):
+    folder = Path("deep" * 30).absolute()
+    folder.mkdir()
+    assert_ended(processes.run(*SUBMIT_GATED, "--workers", 1, environment={"TMPDIR": str(folder)}), 0)
+
+
+def test_running_out_of_memory_gives_advice(cli, client, monkeypatch):
+    monkeypatch.setattr(Simulator, "run", lambda *_: np.empty(2**60, np.uint8))
+    result = cli("submit", ROOT / "jobs/quickstart.toml", "--scheduler", client.scheduler.address)
+    assert result.exit_code == 1
+    assert re.search(r"Out of memory. Unable to allocate .*\nUse fewer --workers", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+    ],
+)
+def test_a_containers_quota_sets_the_number_of_workers(tmp_path, monkeypatch, files, expected):
+    monkeypatch.setattr("dask.system.CPU_COUNT", 64)
+    monkeypatch.setattr(local, "_CGROUP", tmp_path)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert local.cores() == expected
 
 
 NOTEBOOK_CELL = f"""
@@ -161,6 +249,7 @@ def test_a_dry_run_counts_and_writes_nothing(processes, cli):
         (["--scheduler", "busy.toml"], "--scheduler-file"),
         (["--scheduler", ""], "is empty"),
         (["--scheduler", "nonsense://127.0.0.1:1"], "Cannot use the scheduler"),
+        (["--dashboard", "--scheduler", "tcp://127.0.0.1:1"], "serves its own"),
         (["--detach"], "pass --scheduler"),
         (["--set", "sigma=-1"], "sigma"),
     ],
@@ -178,13 +267,13 @@ adopt_orphans()  # Like a container's first process, which gets all the orphans 
 sure_dist.run({"study": "parricide.py:simulate", "replications": 20}, "store", workers=1)
 print(psutil.Process().children(recursive=True))
 """
-PARRICIDE = """
-import os, pathlib, signal
+PARRICIDE = f"""
+import pathlib, psutil
 def simulate(rng):
     if not pathlib.Path("killed").exists():
         pathlib.Path("killed").touch()
-        os.kill(os.getppid(), signal.SIGKILL)
-    return {"x": rng.normal()}
+        {KILL_WORKER}
+    return dict(x=rng.normal())
 """
 
 
