@@ -8,10 +8,10 @@ ENV PATH=/opt/sure-dist/bin:$PATH \
     OMP_NUM_THREADS=1 \
     OPENBLAS_NUM_THREADS=1
 
-# dask[diagnostics] is the dashboard. /cache holds compiled kernels, and is open to whichever user runs the image.
+# /cache holds compiled kernels, and is open to whichever user runs the image.
 COPY . /usr/src/sure-dist
 RUN python3 -m venv /opt/sure-dist \
-    && pip install --no-cache-dir "/usr/src/sure-dist[s3]" "dask[diagnostics]" \
+    && pip install --no-cache-dir "/usr/src/sure-dist[s3,dashboard]" \
     && useradd --uid 1000 --user-group --home-dir /study --no-create-home sure-dist \
     && install -d -o sure-dist -g sure-dist /study /study/results \
     && install -d -m 1777 /cache

@@ -11,9 +11,9 @@ from http.client import HTTPConnection
 import pytest
 
 import sure_dist
-from tests.service.jobs import assert_complete
+from tests.service.jobs import assert_complete, assert_ended
 from tests.service.outside import free_ports, require
-from tests.service.processes import wait_for
+from tests.service.processes import Processes, wait_for
 from tests.stores import ROOT, opened
 
 pytestmark = pytest.mark.slow
@@ -50,11 +50,11 @@ class Project:
     def __init__(self, folder):
         self.name = f"sure-dist-test-{uuid.uuid4().hex[:12]}"
         self.results, self.jobs = folder / "results", shutil.copytree(ROOT / "jobs", folder / "jobs")
-        port, self.dashboard_port = free_ports(2)
+        self.port, self.dashboard_port = free_ports(2)
         ours = ("AWS_", "COMPOSE_", "SURE_DIST_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         settings = {"IMAGE": self.name, "RESULTS": self.results, "JOBS": self.jobs}
-        settings |= {"UID": os.getuid() or USER, "PORT": port, "DASHBOARD_PORT": self.dashboard_port}
+        settings |= {"UID": os.getuid() or USER, "PORT": self.port, "DASHBOARD_PORT": self.dashboard_port}
         self.environment |= {f"SURE_DIST_{name}": str(value) for name, value in settings.items()}
         plugin = call("docker", "compose", "version", check=False).returncode == 0
         require(plugin or shutil.which("docker-compose"), "needs Docker Compose")
@@ -138,6 +138,29 @@ def test_the_cluster_is_unprivileged_and_published_on_loopback(project):
         ports = inspect(container)["NetworkSettings"]["Ports"].values()
         published += [binding["HostIp"] for bindings in ports for binding in bindings or ()]
     assert published == ["127.0.0.1"] * 2
+
+
+def test_only_the_owner_of_the_keys_can_submit_from_the_host(project, tmp_path):
+    from distributed import Client, Security
+
+    fetch = "run --rm -T --entrypoint cat client /keys/cluster.pem"
+    assert fetch in (ROOT / "docs/clusters.md").read_text()
+    keys, address = tmp_path / "cluster.pem", f"tls://127.0.0.1:{project.port}"
+    keys.write_text(project.compose(*fetch.split()).stdout)
+    mode = call("docker", "exec", *project.containers("scheduler"), "stat", "-c", "%a", "/keys/cluster.pem").stdout
+    assert mode == "600\n"
+
+    other = Security.temporary()
+    other.tls_ca_file = str(keys)  # It trusts the cluster, so any refusal is the cluster's.
+    for place, security in [(address, other), (address.replace("tls:", "tcp:"), Security())]:
+        with pytest.raises(OSError, match=r"closed|Timed out"):
+            Client(place, security=security, timeout=2, set_as_default=False)
+    assert all("404" in project.dashboard(path) for path in ("/proxy/1/a/", "/info/main/logs.html", "/api/v1"))
+
+    settings = {f"DASK_DISTRIBUTED__COMM__TLS__{name}": str(keys) for name in ("CA_FILE", "CLIENT__CERT")}
+    with Processes(tmp_path, settings) as host:
+        assert_ended(host.run("submit", ROOT / "jobs/quickstart.toml", "--scheduler", address), 0)
+    assert opened(tmp_path / "results/quickstart.zarr").edf.count() == 8 * 2000
 
 
 def test_the_image_serves_other_launchers(project):
