@@ -133,10 +133,12 @@ def _launch(scratch: str) -> None:
 
 async def _serve(requests: BinaryIO, replies: BinaryIO, scratch: str) -> None:
     import dask
-    from distributed import LocalCluster, Security
+    from distributed import LocalCluster
     from distributed.system import MEMORY_LIMIT
 
-    security = Security.temporary()
+    from sure_dist.engine.tls import Keys
+
+    security = Keys.temporary()
     if not requests.peek(1):  # type: ignore[attr-defined]
         return
     workers, dashboard = pickle.load(requests)

@@ -96,6 +96,7 @@ def test_a_night_on_a_thousand_workers_asks_little_of_the_driver():
 def test_the_time_left_is_honest_for_slow_replications(capsys, replications, threads):
     backlog, shown, claims = backlog_of(replications, 1, costs=None, grains=[1] * 60), progress.Progress(), []
     for now, _, _ in work_through(backlog, np.full(60, 30.0), threads):
+        end = now
         shown.advance(1, 0)
         clock.now += 10
         shown.show(lambda: backlog.seconds_left(threads), bool)
@@ -103,7 +104,7 @@ def test_the_time_left_is_honest_for_slow_replications(capsys, replications, thr
             claims.append((clock.now, float(claim[1]) * (60 if claim[2] == "min" else 1)))
     assert claims
     for when, left in claims:
-        assert 20 <= left == pytest.approx(now - when, abs=30)
+        assert 20 <= left == pytest.approx(end - when, abs=30)
 
 
 @pytest.mark.parametrize("compiling", [False, True])
