@@ -90,11 +90,12 @@ def test_a_worker_without_the_folder_gets_what_a_trial_reads_and_what_is_listed(
 def test_a_file_that_changes_during_a_run_stops_it_unmixed(client, tmp_path, reading):
     """The study plays the editor too, unseen. Code that reads only once meets the new file after a crash."""
     source = f"""
-import ctypes, functools, os
+import ctypes, functools, itertools, os
+calls = itertools.count()  # The edit comes after the first values are stored.
 read_once = functools.cache(lambda: float(open('x').read()))
 def simulate(rng):
     u, x = rng.random(), {reading}
-    if u < 0.002 and ctypes.CDLL(None).rename(b"next", b"x") == 0 and {reading == "read_once()"}:
+    if next(calls) > 2000 and ctypes.CDLL(None).rename(b"next", b"x") == 0 and {reading == "read_once()"}:
         os._exit(1)
     return {{"x": x}}
 """
