@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import CORES, ROOT, Row, command_seconds, wall_seconds
-from sure_dist.engine import sizing
-from sure_dist.engine.job import Job
-from sure_dist.engine.submit import submit
+from sure_dist.engine.jobs.job import Job
+from sure_dist.engine.running import sizing
+from sure_dist.engine.running.submit import submit
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.store.arrays import write_arrays
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Segment

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from sure_dist.api import run as run
     from sure_dist.api import status as status
     from sure_dist.api import submit_detached as submit_detached
-    from sure_dist.engine.job import Job as Job
+    from sure_dist.engine.jobs.job import Job as Job
     from sure_dist.estimation import estimate as estimate
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "Job": "engine.job",
+    "Job": "engine.jobs.job",
     "run": "api",
     "submit_detached": "api",
     "status": "api",

@@ -15,9 +15,9 @@ from sure_dist.errors import InputError, SureDistError
 if TYPE_CHECKING:
     import xarray as xr
 
-    from sure_dist.engine.goal import Goal
-    from sure_dist.engine.job import Job
-    from sure_dist.engine.replay import Replay
+    from sure_dist.engine.jobs.job import Job
+    from sure_dist.engine.running.replay import Replay
+    from sure_dist.engine.running.stopping import Goal
     from sure_dist.store.journal import Journal
     from sure_dist.store.status import Status
 
@@ -43,10 +43,10 @@ def run(
     file), or else to a local cluster of ``workers`` processes. Results of up to 256 MiB are loaded into memory, and
     larger ones are read from the store as they are needed, like those of ``open_store``.
     """
-    from sure_dist.engine.local import head_start
+    from sure_dist.engine.running.local import head_start
 
     with head_start(likely=client is None and scheduler is None) as local:
-        from sure_dist.engine.submit import submit
+        from sure_dist.engine.running.submit import submit
 
         goal = submit(
             _as_job(job), out, client=client, scheduler=scheduler, workers=workers, progress=progress, local=local
@@ -63,7 +63,7 @@ def run(
 
 def submit_detached(job: JobLike, out: Place | None = None, *, client: Any = None, scheduler: str | None = None) -> str:
     """Leave ``job`` on a cluster, and return the store to follow it by."""
-    from sure_dist.engine.submit import submit
+    from sure_dist.engine.running.submit import submit
 
     return str(submit(_as_job(job), out, client=client, scheduler=scheduler, detach=True).journal.location)
 
@@ -110,7 +110,7 @@ def replay(
     from where the job had them, or from beside ``job``, and must still have the hash that the store recorded.
     """
     from sure_dist.analysis.results import axes_of, label_text, select, store_cells
-    from sure_dist.engine import replay as engine
+    from sure_dist.engine.running import replay as engine
     from sure_dist.store.dataset import journal_dataset
 
     if isinstance(where, Mapping):
@@ -145,7 +145,7 @@ def _journal(store: Place) -> "Journal":
 
 
 def _as_job(job: JobLike) -> "Job":
-    from sure_dist.engine.job import Job
+    from sure_dist.engine.jobs.job import Job
 
     if isinstance(job, Job):
         return job

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from sure_dist import Job
-from sure_dist.engine.simulator import Simulator
+from sure_dist.engine.isolation.simulator import Simulator
 from tests.stores import ROOT
 
 PINNED = json.loads((ROOT / "tests/pinned_values.json").read_text())

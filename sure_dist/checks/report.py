@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from sure_dist.engine.settings import about, shown
+from sure_dist.engine.jobs.settings import about, shown
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.families.user.code import CodeFailure
 from sure_dist.inputs.names import choose

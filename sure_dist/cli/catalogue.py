@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 @click.command("list")
 def list_all() -> None:
     """List the studies and families, with their parameters and defaults."""
-    from sure_dist.engine.settings import SETTINGS
+    from sure_dist.engine.jobs.settings import SETTINGS
     from sure_dist.families.catalogue import FAMILIES, family_class
     from sure_dist.inputs.files import Files
     from sure_dist.studies.catalogue import STUDIES, load_study
@@ -40,7 +40,7 @@ def _summary(family: type) -> str:
 
 
 def _described(parameters: "Mapping[str, Parameter]") -> list[tuple[str, str]]:
-    from sure_dist.engine.settings import shown
+    from sure_dist.engine.jobs.settings import shown
     from sure_dist.studies.parameters import REQUIRED
 
     def heading(name: str, default: object) -> str:

@@ -16,7 +16,7 @@ def check(name: str, assignments: tuple[str, ...]) -> None:
     a check fails.
     """
     from sure_dist import checks
-    from sure_dist.engine.settings import parse_assignment
+    from sure_dist.engine.jobs.settings import parse_assignment
 
     with redirect_stdout(sys.stderr):  # The user's code may print.
         report = checks.check(name, dict(map(parse_assignment, assignments)))

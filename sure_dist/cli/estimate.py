@@ -75,7 +75,7 @@ def estimate(data: Path, plot: Path | None, as_json: bool, **options: Any) -> No
       sure-dist estimate data.csv --family best_subset --response y
       sure-dist estimate means.csv --family soft_threshold --sigma 1
     """
-    from sure_dist.engine.processes import collect_seldom
+    from sure_dist.engine.isolation.processes import collect_seldom
 
     collect_seldom()
     from sure_dist import estimation

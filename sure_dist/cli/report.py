@@ -12,7 +12,7 @@ from sure_dist.cli.summarize import end_with_status, quantity_option, where_opti
 @quantity_option
 def report(store: str, out: str | None, where: tuple[str, ...], quantities: tuple[str, ...]) -> None:
     """Write a page of figures and tables, with each figure as PDF and PNG."""
-    from sure_dist.engine.processes import collect_seldom
+    from sure_dist.engine.isolation.processes import collect_seldom
 
     collect_seldom()
 

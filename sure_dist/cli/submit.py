@@ -12,8 +12,8 @@ from sure_dist.engine.interrupts import interruptible
 from sure_dist.errors import SureDistError
 
 if TYPE_CHECKING:
-    from sure_dist.engine.forecast import Forecast
-    from sure_dist.engine.goal import Goal
+    from sure_dist.engine.running.forecast import Forecast
+    from sure_dist.engine.running.stopping import Goal
 
 _HEADLINE_REPLICATIONS = 10**9  # With more, reading them all for the closing table would keep the user waiting.
 
@@ -39,8 +39,8 @@ def submit(
     dry_run: bool,
 ) -> None:
     """Run a job, or resume or extend it."""
-    from sure_dist.engine.local import head_start
-    from sure_dist.engine.processes import collect_seldom
+    from sure_dist.engine.isolation.processes import collect_seldom
+    from sure_dist.engine.running.local import head_start
 
     started = time.monotonic()
     collect_seldom()
@@ -48,12 +48,12 @@ def submit(
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
     with head_start(likely=scheduler is None and not (dry_run or detach), dashboard=dashboard) as local:
-        from sure_dist.engine import submit as engine
-        from sure_dist.engine.connect import choose_scheduler
-        from sure_dist.engine.forecast import forecast
-        from sure_dist.engine.job import Job
-        from sure_dist.engine.progress import duration
-        from sure_dist.engine.settings import parse_assignment
+        from sure_dist.engine.jobs.job import Job
+        from sure_dist.engine.jobs.settings import parse_assignment
+        from sure_dist.engine.running import submit as engine
+        from sure_dist.engine.running.connect import choose_scheduler
+        from sure_dist.engine.running.forecast import forecast
+        from sure_dist.engine.running.progress import duration
 
         job = Job.load(job_file, dict(map(parse_assignment, assignments)))
         if dry_run:
@@ -94,7 +94,7 @@ def _show_results(goal: "Goal") -> None:
 def _show_forecast(forecast: "Forecast", at_most: bool) -> None:
     from rich.filesize import decimal
 
-    from sure_dist.engine.progress import duration
+    from sure_dist.engine.running.progress import duration
 
     about = "at most about" if at_most else "about"
     replications = f"at most {forecast.replications:,}" if at_most else f"{forecast.replications:,}"

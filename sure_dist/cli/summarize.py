@@ -39,7 +39,7 @@ def summarize(
     levels: tuple[float, ...],
 ) -> None:
     """Print means, differences or quantiles with their standard errors."""
-    from sure_dist.engine.processes import collect_seldom
+    from sure_dist.engine.isolation.processes import collect_seldom
 
     if versus and levels:
         raise InputError("--versus compares means, so it cannot go with --quantile. Give one of them.")

@@ -3,8 +3,8 @@
 import pytest
 
 from sure_dist import Job
-from sure_dist.engine import forecast, tasks
-from sure_dist.engine.simulator import Simulator
+from sure_dist.engine.isolation.simulator import Simulator
+from sure_dist.engine.running import forecast, tasks
 from sure_dist.studies.base import Block
 from tests.stores import ROOT, run
 

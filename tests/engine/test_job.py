@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from sure_dist import InputError, Job
-from sure_dist.engine.formulas import Formula
-from sure_dist.engine.ranges import expand_range
+from sure_dist.engine.jobs.formulas import Formula
+from sure_dist.engine.jobs.ranges import expand_range
 from tests.stores import ROOT, small_job
 
 

@@ -13,12 +13,12 @@ import pytest
 
 import sure_dist
 from sure_dist import InputError, Job
-from sure_dist.engine import job as job_module
-from sure_dist.engine.agreement import disagreements
-from sure_dist.engine.inputs import discover_inputs
-from sure_dist.engine.isolation import IsolatedSimulator
-from sure_dist.engine.reproduction import Comparison, _beyond_rounding
-from sure_dist.engine.simulator import Simulator
+from sure_dist.engine.isolation.child import IsolatedSimulator
+from sure_dist.engine.isolation.simulator import Simulator
+from sure_dist.engine.jobs import job as job_module
+from sure_dist.engine.running.agreement import disagreements
+from sure_dist.engine.running.inputs import discover_inputs
+from sure_dist.engine.running.reproduction import Comparison, _beyond_rounding
 from sure_dist.store.blocks import UNKNOWN_ORIGIN
 from tests.stores import contents, opened, run, write_files
 

@@ -7,8 +7,8 @@ import pytest
 
 import sure_dist
 from sure_dist import api
-from sure_dist.engine import sizing
-from sure_dist.engine.goal import is_precise
+from sure_dist.engine.running import sizing
+from sure_dist.engine.running.stopping import is_precise
 from sure_dist.numerics.moments import Moments
 from tests.stores import assert_same_values, contents, run, small_job, stored_replications
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 import sure_dist
 from sure_dist import InputError
-from sure_dist.engine import sizing
+from sure_dist.engine.running import sizing
 from sure_dist.families import shrinkage
 from tests.simulate import simulate
 from tests.stores import ROOT, assert_same_values, block_files, contents, opened, run, small_job, stored_replications

@@ -11,11 +11,10 @@ import numpy as np
 import pytest
 
 from sure_dist import Job
-from sure_dist.engine import progress, sizing
-from sure_dist.engine.plan import Span
-from sure_dist.engine.sizing import Backlog
+from sure_dist.engine.jobs.plan import Span
+from sure_dist.engine.running import progress, sizing
+from sure_dist.engine.running.sizing import Backlog
 from tests.stores import ROOT
-
 
 clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
 

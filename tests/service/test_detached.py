@@ -83,7 +83,7 @@ def test_a_job_whose_scheduler_died_is_stalled_and_can_be_left_on_one_that_has_n
 
 SLOW_ARRAYS = """
 import time
-from sure_dist.engine import driver
+from sure_dist.engine.running import driver
 from sure_dist.store.arrays import write_arrays as write
 driver.write_arrays = lambda journal, *rest: (time.sleep(12 if journal.entries else 0), write(journal, *rest))
 """

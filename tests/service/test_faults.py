@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import sure_dist
-from sure_dist.engine import driver
+from sure_dist.engine.running import driver
 from tests.service.jobs import (
     KILL_WORKER,
     assert_complete,

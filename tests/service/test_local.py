@@ -19,9 +19,9 @@ import psutil
 import pytest
 
 import sure_dist
-from sure_dist.engine import local
-from sure_dist.engine.processes import SERIAL
-from sure_dist.engine.simulator import Simulator
+from sure_dist.engine.isolation.processes import SERIAL
+from sure_dist.engine.isolation.simulator import Simulator
+from sure_dist.engine.running import local
 from tests.service.jobs import KILL_WORKER, assert_complete, assert_ended, blocks, wait_for_arrays_being_written
 from tests.service.jobs import wait_for_more_blocks as progress_in
 from tests.service.processes import family, finish, wait_for
@@ -262,7 +262,7 @@ def test_bad_options_exit_2_and_write_nothing(processes, cli, arguments, cure):
 
 ADOPTING = """
 import psutil, sure_dist
-from sure_dist.engine.processes import adopt_orphans
+from sure_dist.engine.isolation.processes import adopt_orphans
 adopt_orphans()  # Like a container's first process, which gets all the orphans and waits for none.
 sure_dist.run({"study": "parricide.py:simulate", "replications": 20}, "store", workers=1)
 print(psutil.Process().children(recursive=True))
@@ -293,7 +293,7 @@ def test_a_refused_run_leaves_no_process(tmp_path):
 
 
 def test_a_run_leaves_the_garbage_collector_to_its_caller(tmp_path, client, monkeypatch):
-    monkeypatch.setattr("sure_dist.engine.driver.load_libraries", lambda: seen.append(gc.get_threshold()[0]))
+    monkeypatch.setattr("sure_dist.engine.running.driver.load_libraries", lambda: seen.append(gc.get_threshold()[0]))
     seen, usual = [], gc.get_threshold()
     gc.set_threshold(1234)
     try:
@@ -313,8 +313,8 @@ def test_ctrl_c_waits_for_the_libraries_that_are_being_loaded(tmp_path, client, 
     events = []
     run(small_job(), tmp_path / "store", client)
     (tmp_path / "store/zarr.json").unlink()  # Only the arrays are left to write, so the driver has to wait.
-    monkeypatch.setattr("sure_dist.engine.driver.load_libraries", load_libraries)
-    monkeypatch.setattr("sure_dist.engine.driver.write_arrays", lambda *_: events.append("written"))
+    monkeypatch.setattr("sure_dist.engine.running.driver.load_libraries", load_libraries)
+    monkeypatch.setattr("sure_dist.engine.running.driver.write_arrays", lambda *_: events.append("written"))
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -326,7 +326,7 @@ def test_ctrl_c_waits_for_the_libraries_that_are_being_loaded(tmp_path, client, 
 
 LOADING_SCIPY_LATE = """
 from threadpoolctl import threadpool_info
-from sure_dist.engine.simulator import serial_blas
+from sure_dist.engine.isolation.simulator import serial_blas
 with serial_blas():
     import scipy.linalg
     print({library["num_threads"] for library in threadpool_info()})

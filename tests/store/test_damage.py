@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sure_dist
-from sure_dist.engine import sizing
+from sure_dist.engine.running import sizing
 from tests.stores import assert_same_values, chunk_files, opened, run, small_job
 
 JOB = small_job(30)

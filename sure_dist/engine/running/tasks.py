@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sure_dist.engine.isolation import ChildLostError, IsolatedSimulator
-from sure_dist.engine.kits import Kit, borrowed_kit
-from sure_dist.engine.plan import Order, Work, batch_boundary
-from sure_dist.engine.simulator import Simulator, serial_blas
-from sure_dist.engine.sizing import BLOCK_BYTES
+from sure_dist.engine.isolation.child import ChildLostError, IsolatedSimulator
+from sure_dist.engine.isolation.simulator import Simulator, serial_blas
+from sure_dist.engine.jobs.plan import Order, Work, batch_boundary
+from sure_dist.engine.running.sizing import BLOCK_BYTES
+from sure_dist.engine.running.worker_cache import CacheEntry, borrowed_entry
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.numerics.clock import working_seconds
 from sure_dist.store.blocks import SEGMENT_LENGTH, BlockBuilder, Failed, Origin, Segment
@@ -38,7 +38,7 @@ class Destination(NamedTuple):
     """A store, and a file that only the true store has. A folder of the same name on another machine does not."""
 
     url: str
-    witness: str
+    marker: str
     inputs: Mapping[str, str | None] = {}
     """What the user's code has been found to read since the run began. Only the driver adds to a store's inputs."""
 
@@ -81,25 +81,25 @@ def compute_block(work: Work, destination: Destination, orders: list[Order], sec
     """
     builder, outcomes = BlockBuilder(work.identity), []
     # BLAS is limited once here, which is quicker than for each of a thousand small cells.
-    with borrowed_kit(work) as kit, nullcontext() if work.has_user_code else serial_blas():
+    with borrowed_entry(work) as entry, nullcontext() if work.has_user_code else serial_blas():
         deadline = time.monotonic() + 2 * seconds + 0.25
 
         def must_stop(extra_seconds: float = 0) -> bool:
-            return time.monotonic() > deadline + extra_seconds or builder.size > BLOCK_BYTES or kit.abandoned()
+            return time.monotonic() > deadline + extra_seconds or builder.size > BLOCK_BYTES or entry.abandoned()
 
         for order in orders:
-            outcomes.append(_carry_out(order, kit.simulator, work, builder, must_stop))
+            outcomes.append(_carry_out(order, entry.simulator, work, builder, must_stop))
             if outcomes[-1].stop < order.span.stop or must_stop():
                 break
-        return None if kit.abandoned() else _commit(kit, work, destination, builder, outcomes)
+        return None if entry.abandoned() else _commit(entry, work, destination, builder, outcomes)
 
 
 def recompute(work: Work, order: Order, seconds: float) -> Recomputed:
     """As much of ``order`` as takes about ``seconds``, for comparison with the store."""
     (_, start, end), values, spent = order.span, {}, 0.0
-    with borrowed_kit(work) as kit:
-        kit.simulator.prepare(order.parameters)
-        for number, (stop, block, seconds_each) in enumerate(slices(kit.simulator, order, work)):
+    with borrowed_entry(work) as entry:
+        entry.simulator.prepare(order.parameters)
+        for number, (stop, block, seconds_each) in enumerate(slices(entry.simulator, order, work)):
             for name, part in block.values.items():
                 if name not in values:
                     values[name] = np.full(end - order.span.start, np.nan)
@@ -116,13 +116,13 @@ def recompute(work: Work, order: Order, seconds: float) -> Recomputed:
             if spent > seconds:
                 break
         done = {name: column[: start - order.span.start] for name, column in values.items()}
-        return Recomputed(start, done, kit.simulator.origin())
+        return Recomputed(start, done, entry.simulator.origin())
 
 
 def sees(destination: Destination) -> bool:
     """Whether this process can read the true store."""
     with suppress(SureDistError):
-        return bool(Location(destination.url).read(destination.witness))
+        return bool(Location(destination.url).read(destination.marker))
     return False
 
 
@@ -215,19 +215,21 @@ def _stretches(failures: Mapping[int, Failure], tracebacks: int) -> list[Failed]
     ]
 
 
-def _commit(kit: Kit, work: Work, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]) -> Receipt:
+def _commit(
+    entry: CacheEntry, work: Work, destination: Destination, builder: BlockBuilder, outcomes: list[Outcome]
+) -> Receipt:
     """Write the block if this worker can. If not, the driver does, and reports whatever is wrong with the store.
 
     The store is looked for each time: while the driver was suspended, it may have been replaced by another job's.
     """
-    origin, known = kit.simulator.origin(), work.files.inputs | dict(destination.inputs)
+    origin, known = entry.simulator.origin(), work.files.inputs | dict(destination.inputs)
     path, parts = builder.finish(origin)
     if new := {name: found for name, found in origin.inputs.items() if known.get(name, "") not in (found, None)}:
         return Receipt(outcomes, path, b"".join(parts), new)
-    if time.monotonic() >= kit.look_again:
+    if time.monotonic() >= entry.look_again:
         with suppress(SureDistError):
             if sees(destination):
                 Location(destination.url).write(path, *parts)
                 return Receipt(outcomes, path, None, {})
-        kit.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
+        entry.look_again = time.monotonic() + _LOOK_AGAIN_SECONDS
     return Receipt(outcomes, path, b"".join(parts), {})

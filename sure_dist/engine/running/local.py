@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.processes import become_child, end, spawn
+from sure_dist.engine.isolation.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
 
 _SETTINGS = {
@@ -136,7 +136,7 @@ async def _serve(requests: BinaryIO, replies: BinaryIO, scratch: str) -> None:
     from distributed import LocalCluster
     from distributed.system import MEMORY_LIMIT
 
-    from sure_dist.engine.tls import Keys
+    from sure_dist.engine.running.tls import Keys
 
     security = Keys.temporary()
     if not requests.peek(1):  # type: ignore[attr-defined]

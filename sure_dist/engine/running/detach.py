@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sure_dist.engine.cluster import Cluster
-from sure_dist.engine.driver import Driver
-from sure_dist.engine.goal import Goal
-from sure_dist.engine.plan import Plan
-from sure_dist.engine.progress import Progress
-from sure_dist.engine.reproduction import check_reproduction
-from sure_dist.engine.tasks import Destination, sees
+from sure_dist.engine.jobs.plan import Plan
+from sure_dist.engine.running.cluster import Cluster
+from sure_dist.engine.running.driver import Driver
+from sure_dist.engine.running.progress import Progress
+from sure_dist.engine.running.reproduction import check_reproduction
+from sure_dist.engine.running.stopping import Goal
+from sure_dist.engine.running.tasks import Destination, sees
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.journal import Journal
 from sure_dist.store.lease import Heartbeat
@@ -28,7 +28,7 @@ _log = logging.getLogger("distributed.sure_dist")
 
 def check_reach(cluster: Cluster, location: Location) -> None:
     """With no client to pass results through, the cluster itself must see the store and be able to write to it."""
-    with _witness(location) as destination, cluster.connection():
+    with _marked(location) as destination, cluster.connection():
         found = {"the scheduler": cluster.client.run_on_scheduler(_can_write, destination)}
         if workers := cluster.addresses:
             with suppress(TimeoutError):  # What a silent worker computes can go through the scheduler.
@@ -84,7 +84,7 @@ def _drive(plan: Plan, location: Location, run: Run, unchecked: bool, address: s
 def _can_write(destination: Destination) -> bool:
     with suppress(SureDistError):
         if sees(destination):
-            location, name = Location(destination.url), f"{destination.witness}-{uuid.uuid4().hex}"
+            location, name = Location(destination.url), f"{destination.marker}-{uuid.uuid4().hex}"
             location.write(name, b"probe", durable=False)
             location.delete(name)
             return True
@@ -92,7 +92,7 @@ def _can_write(destination: Destination) -> bool:
 
 
 @contextmanager
-def _witness(location: Location) -> Iterator[Destination]:
+def _marked(location: Location) -> Iterator[Destination]:
     """A file in the store for others to look for. Afterwards all is as it was, even if there was no store."""
     name, folder = f"{JOURNAL}/probe-{uuid.uuid4().hex}", Path(location.root, JOURNAL)
     made = [path for path in (folder, *folder.parents) if location.local and not path.exists()]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sure_dist.engine.plan import Order, Span
+from sure_dist.engine.jobs.plan import Order, Span
 from sure_dist.store.journal import Journal
 from sure_dist.store.requests import files_named
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from sure_dist.engine.plan import Work
+from sure_dist.engine.jobs.plan import Work
 from sure_dist.store.blocks import Origin
 from sure_dist.store.journal import Journal
 

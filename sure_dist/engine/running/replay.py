@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sure_dist.engine.agreement import TOLERANCE, disagreements, on_other_processor, tolerance_for
-from sure_dist.engine.inputs import adopt_stored_inputs
-from sure_dist.engine.plan import Work
-from sure_dist.engine.simulator import Simulator
-from sure_dist.engine.stored import files_of, stored_order
+from sure_dist.engine.isolation.simulator import Simulator
+from sure_dist.engine.jobs.plan import Work
+from sure_dist.engine.running.agreement import TOLERANCE, disagreements, on_other_processor, tolerance_for
+from sure_dist.engine.running.inputs import adopt_stored_inputs
+from sure_dist.engine.running.stored import files_of, stored_order
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files, read_file
 from sure_dist.plugins.failures import raising

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.engine.connect import local_workers
-from sure_dist.engine.goal import Goal
-from sure_dist.engine.inputs import discover_inputs, sent_names
-from sure_dist.engine.isolation import IsolatedSimulator
-from sure_dist.engine.job import Job
-from sure_dist.engine.kits import simulator_for
-from sure_dist.engine.plan import Plan, Span
-from sure_dist.engine.simulator import Simulator
-from sure_dist.engine.sizing import Backlog
-from sure_dist.engine.submit import open_goal
-from sure_dist.engine.tasks import slices
+from sure_dist.engine.isolation.child import IsolatedSimulator
+from sure_dist.engine.isolation.simulator import Simulator
+from sure_dist.engine.jobs.job import Job
+from sure_dist.engine.jobs.plan import Plan, Span
+from sure_dist.engine.running.connect import local_workers
+from sure_dist.engine.running.inputs import discover_inputs, sent_names
+from sure_dist.engine.running.sizing import Backlog
+from sure_dist.engine.running.stopping import Goal
+from sure_dist.engine.running.submit import open_goal
+from sure_dist.engine.running.tasks import slices
+from sure_dist.engine.running.worker_cache import simulator_for
 from sure_dist.numerics.clock import working_seconds
 
 _START_SECONDS = 2.0

@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from sure_dist.engine.plan import Work
-from sure_dist.engine.processes import SIGNALLED, become_child, end, spawn
+from sure_dist.engine.isolation.processes import SIGNALLED, become_child, end, spawn
+from sure_dist.engine.jobs.plan import Work
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.plugins.inputs import merge, unpack
@@ -145,7 +145,7 @@ class _Watchdog:
 
 def _serve() -> None:
     requests, replies = become_child()
-    from sure_dist.engine.simulator import Simulator
+    from sure_dist.engine.isolation.simulator import Simulator
 
     work, simulator, watchdog = pickle.load(requests), None, _Watchdog()
     while requests.peek(1):  # type: ignore[attr-defined]

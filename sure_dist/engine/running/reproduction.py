@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.engine.agreement import Values, disagreements, flips_allowed, on_other_processor, tolerance_for
-from sure_dist.engine.cluster import Cluster
-from sure_dist.engine.goal import Goal
-from sure_dist.engine.inputs import accept_inputs
-from sure_dist.engine.plan import Order, varied
-from sure_dist.engine.stored import files_of, stored_order
-from sure_dist.engine.tasks import Recomputed, recompute
+from sure_dist.engine.jobs.plan import Order, varied
+from sure_dist.engine.running.agreement import Values, disagreements, flips_allowed, on_other_processor, tolerance_for
+from sure_dist.engine.running.cluster import Cluster
+from sure_dist.engine.running.inputs import accept_inputs
+from sure_dist.engine.running.stopping import Goal
+from sure_dist.engine.running.stored import files_of, stored_order
+from sure_dist.engine.running.tasks import Recomputed, recompute
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.store.blocks import Origin
 

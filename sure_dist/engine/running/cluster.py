@@ -14,8 +14,8 @@ from functools import partial
 from typing import Any
 
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.plan import Work
-from sure_dist.engine.versions import PACKAGES, check_cluster
+from sure_dist.engine.jobs.plan import Work
+from sure_dist.engine.jobs.versions import PACKAGES, check_cluster
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.clock import is_paused
 

@@ -8,23 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sure_dist.engine.connect import choose_scheduler, open_cluster
-from sure_dist.engine.detach import check_reach, hand_over
-from sure_dist.engine.driver import Driver
-from sure_dist.engine.goal import Goal
-from sure_dist.engine.inputs import (
+from sure_dist.engine.jobs.job import Job
+from sure_dist.engine.jobs.plan import Span
+from sure_dist.engine.jobs.settings import about
+from sure_dist.engine.running.connect import choose_scheduler, open_cluster
+from sure_dist.engine.running.detach import check_reach, hand_over
+from sure_dist.engine.running.driver import Driver
+from sure_dist.engine.running.inputs import (
     adopt_stored_inputs,
     discover_inputs,
     sent_names,
     with_stored_fingerprints,
     workers_have_folder,
 )
-from sure_dist.engine.job import Job
-from sure_dist.engine.local import Launcher
-from sure_dist.engine.plan import Span
-from sure_dist.engine.progress import Progress
-from sure_dist.engine.reproduction import check_reproduction
-from sure_dist.engine.settings import about
+from sure_dist.engine.running.local import Launcher
+from sure_dist.engine.running.progress import Progress
+from sure_dist.engine.running.reproduction import check_reproduction
+from sure_dist.engine.running.stopping import Goal
 from sure_dist.errors import InputError
 from sure_dist.store import blocks, requests
 from sure_dist.store.arrays import added_metadata, remove_arrays

@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 
 gc.disable()
-for module in ("distributed", "sure_dist.engine.tasks", "numba", "scipy.linalg", "scipy.special"):
+for module in ("distributed", "sure_dist.engine.running.tasks", "numba", "scipy.linalg", "scipy.special"):
     import_module(module)
 # numba sets up its compiler before it loads a first kernel, even one that is already compiled.
 import_module("numba.core.registry").cpu_target.target_context.refresh()

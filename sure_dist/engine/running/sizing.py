@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sure_dist.engine.plan import Order, Plan, Span, batch_boundary
+from sure_dist.engine.jobs.plan import Order, Plan, Span, batch_boundary
 
 USUAL_SECONDS = 1.5
 """A task's target length, and so about the most that an interruption loses on each worker."""

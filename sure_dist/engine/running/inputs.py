@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sure_dist.engine.isolation import IsolatedSimulator
-from sure_dist.engine.plan import Plan, Work
+from sure_dist.engine.isolation.child import IsolatedSimulator
+from sure_dist.engine.jobs.plan import Plan, Work
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.inputs.files import Files
 from sure_dist.plugins.identity import matches

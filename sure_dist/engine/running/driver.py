@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-from sure_dist.engine.cluster import Cluster
-from sure_dist.engine.goal import Goal
-from sure_dist.engine.inputs import accept_inputs
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.plan import Span
-from sure_dist.engine.progress import Progress
-from sure_dist.engine.sizing import Backlog, Task
-from sure_dist.engine.tasks import Destination, Outcome, Receipt, compute_block, same_variables
+from sure_dist.engine.jobs.plan import Span
+from sure_dist.engine.running.cluster import Cluster
+from sure_dist.engine.running.inputs import accept_inputs
+from sure_dist.engine.running.progress import Progress
+from sure_dist.engine.running.sizing import Backlog, Task
+from sure_dist.engine.running.stopping import Goal
+from sure_dist.engine.running.tasks import Destination, Outcome, Receipt, compute_block, same_variables
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.store.arrays import load_libraries, write_arrays

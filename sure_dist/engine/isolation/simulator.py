@@ -12,9 +12,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from sure_dist.engine.plan import Work
-from sure_dist.engine.processes import SERIAL
-from sure_dist.engine.versions import libraries, processor
+from sure_dist.engine.isolation.processes import SERIAL
+from sure_dist.engine.jobs.plan import Work
+from sure_dist.engine.jobs.versions import libraries, processor
 from sure_dist.errors import SureDistError
 from sure_dist.numerics.memory import keep_freed_memory
 from sure_dist.plugins.inputs import NOT_SENT, check_unchanged

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from sure_dist.engine.plan import Plan, Work, varied
-from sure_dist.engine.settings import about, read_job_file, validated
-from sure_dist.engine.sweep import Sweep
-from sure_dist.engine.versions import versions
+from sure_dist.engine.jobs.plan import Plan, Work, varied
+from sure_dist.engine.jobs.settings import about, read_job_file, validated
+from sure_dist.engine.jobs.sweep import Sweep
+from sure_dist.engine.jobs.versions import versions
 from sure_dist.errors import InputError
 from sure_dist.inputs.files import Files
 from sure_dist.inputs.names import choose

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sure_dist.engine.plan import Plan, Span
+from sure_dist.engine.jobs.plan import Plan, Span
 from sure_dist.errors import InputError
 from sure_dist.inputs.names import advice
 from sure_dist.numerics.moments import PIECE, Moments, is_constant, may_hide_outcomes, rests_on_few

@@ -13,10 +13,10 @@ from typing import Any
 
 import dask
 
-from sure_dist.engine.cluster import Cluster
 from sure_dist.engine.interrupts import uninterrupted
-from sure_dist.engine.local import Launcher, cores
-from sure_dist.engine.plan import Work
+from sure_dist.engine.jobs.plan import Work
+from sure_dist.engine.running.cluster import Cluster
+from sure_dist.engine.running.local import Launcher, cores
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.inputs.files import read_file
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sure_dist.engine.formulas import Formula
-from sure_dist.engine.ranges import expand_range
-from sure_dist.engine.settings import SETTINGS, about, shown
+from sure_dist.engine.jobs.formulas import Formula
+from sure_dist.engine.jobs.ranges import expand_range
+from sure_dist.engine.jobs.settings import SETTINGS, about, shown
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.inputs.names import advice, choose, spelling
 from sure_dist.store.grid import MAX_CELLS

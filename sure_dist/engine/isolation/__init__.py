@@ -1,0 +1,1 @@
+"""Run a study, and keep users' code in a process of its own."""

@@ -1,0 +1,1 @@
+"""Read and check a job, and turn it into a plan."""

@@ -1,0 +1,1 @@
+"""Compute what a store lacks, on a Dask cluster."""
