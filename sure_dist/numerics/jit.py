@@ -1,26 +1,19 @@
 """Compile kernels with numba: serial, without the GIL or fastmath, and once per machine."""
 
 import hashlib
-import re
-import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-import platformdirs
-from filelock import FileLock
 
 from sure_dist.numerics.clock import paused
+from sure_dist.numerics.code_cache import CodeCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parents[2]
+_PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_IMPORT = re.compile(r"^from (sure_dist[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def inline(function: Function, **options: bool) -> Function:
@@ -31,71 +24,33 @@ def inline(function: Function, **options: bool) -> Function:
 def kernel(function: Function) -> Function:
     """Compile ``function`` at its first call, and keep the machine code on disk where that is possible."""
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    folder = _cache_folder(function.__module__)
-    if folder is None:
-        return dispatcher
-
-    # numba reads this setting once per function, so the user's own kernels keep their usual cache.
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    try:
-        dispatcher.enable_caching()
-    finally:
-        config.CACHE_DIR = usual
-
+    sources = _SOURCES if function.__module__.startswith("sure_dist.") else None
+    cache = dispatcher._cache = _KernelCache(function, sources)
     compile_now = dispatcher.compile
 
     def compile_in_turn(signature: Any) -> Any:
-        """Let one process compile while the others wait for its result. numba's own lock is always taken first."""
-        lock = FileLock(folder / f"{function.__name__}.lock")  # One made earlier would be refused after a fork.
-        with paused(), numba.core.compiler_lock.global_compiler_lock, lock:
+        # numba's lock comes first, as it does for a kernel that is compiled as part of another.
+        with paused(), numba.core.compiler_lock.global_compiler_lock, cache.in_turn(signature, dispatcher.targetctx):
             return compile_now(signature)
 
     dispatcher.compile = compile_in_turn
     return dispatcher
 
 
-@cache
-def _cache_folder(module: str) -> Path | None:
-    """A writable folder named after every source that ``module`` builds on.
+class _KernelCache(CodeCache):
+    def save_overload(self, signature: Any, result: Any) -> None:
+        """After an edit or an upgrade, this process may have imported a mixture of two versions."""
+        if _hash_of_package() == self.sources:
+            super().save_overload(signature, result)
 
-    numba alone would serve stale code after a change to a callee in another file.
-    """
-    sources = _sources(module)
-    if not sources:
+
+def _hash_of_package() -> str | None:
+    """None if the source cannot be read. A kernel's code holds that of its callees, whichever files they are in."""
+    try:
+        files = [hashlib.sha256(path.read_bytes()).digest() for path in sorted(_PACKAGE.rglob("[!.]*.py"))]
+    except OSError:
         return None
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    for name in sorted(sources):
-        digest.update(sources[name].encode())
-    homes = [numba.config.CACHE_DIR, platformdirs.user_cache_dir("sure-dist")]  # type: ignore[attr-defined]
-    for home in filter(None, homes):
-        folder = Path(home, f"{module}-{digest.hexdigest()[:16]}")
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return None
+    return hashlib.sha256(b"".join(files)).hexdigest() if files else None
 
 
-def _sources(module: str) -> dict[str, str]:
-    """The text of ``module`` and of all that it imports from this package, directly or not."""
-    found: dict[str, str] = {}
-    waiting = [module] if module.startswith("sure_dist.") else []
-    while waiting:
-        name = waiting.pop()
-        if name not in found and (source := _source(name)):
-            found[name], imports = source
-            waiting += imports
-    return found
-
-
-@cache
-def _source(module: str) -> tuple[str, list[str]] | None:
-    """The text of ``module``, if there is one, and the names that it imports from this package."""
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():
-        return None
-    text, imports = path.read_text(encoding="utf-8"), []
-    for parent, members in _IMPORT.findall(text):
-        imports += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
-    return text, imports
+_SOURCES = _hash_of_package()
