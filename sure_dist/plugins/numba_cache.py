@@ -1,16 +1,17 @@
-"""Make ``numba.njit(cache=True)`` safe in users' files.
+"""Make ``numba.njit(cache=True)`` safe in users' files, by giving them the cache of our own kernels.
 
-numba ties its cache to the time of one file. A worker may lack that file, and the compiled code also holds the values
-of global variables and the functions of other modules.
+numba ties its cache to one file. A worker may lack that file, and the compiled code also holds the values of global
+variables and the functions of other modules.
 """
 
 import hashlib
+import inspect
 from typing import Any
 
-import platformdirs
 from numba.core import caching
 
 from sure_dist.inputs.files import Files
+from sure_dist.numerics.code_cache import CodeCache
 from sure_dist.plugins.watching import Watch
 
 _sources: dict[str, tuple[bytes, Files]] = {}
@@ -21,31 +22,17 @@ def cache_by_inputs(path: str, source: bytes, files: Files) -> None:
     _sources[path] = source, files
 
 
-class _Locator(caching.InTreeCacheLocator):
-    def __init__(self, function: Any, file: str) -> None:
-        super().__init__(function, file)
-        if Watch.active:
-            Watch.active.settle()
-        source, files = _sources[file]
-        inputs = sorted((name, found) for name, found in files.inputs.items() if found)
-        self.key = hashlib.sha256(source + repr([function.__module__, inputs]).encode()).hexdigest()[:32]
-
-    def get_cache_path(self) -> str:
-        return str(platformdirs.user_cache_path("sure-dist") / f"plugin-{self.key}")
-
-    def get_source_stamp(self) -> str:
-        return self.key
-
-    @classmethod
-    def from_function(cls, function: Any, file: str) -> Any:
-        if file not in _sources:
-            return None
-        locator = cls(function, file)
-        try:
-            locator.ensure_cache_path()
-        except OSError:
-            return None
-        return locator
+def _new_cache(kind: type, py_func: Any = None) -> Any:
+    """Each of numba's decorators makes its cache here. Functions from other files get the usual one."""
+    if not inspect.isfunction(py_func) or py_func.__code__.co_filename not in _sources:
+        return object.__new__(kind)
+    if kind is not caching.FunctionCache:  # The small wrapper that guvectorize puts round a function.
+        return caching.NullCache()
+    if Watch.active:
+        Watch.active.settle()
+    source, files = _sources[py_func.__code__.co_filename]
+    inputs = sorted((name, found) for name, found in files.inputs.items() if found)
+    return CodeCache(py_func, hashlib.sha256(source + repr(inputs).encode()).hexdigest())
 
 
-caching.CacheImpl._locator_classes.insert(0, _Locator)
+caching.Cache.__new__ = staticmethod(_new_cache)  # type: ignore[method-assign, assignment]
