@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sure_dist import __version__
+from sure_dist.cli.output import echo, set_up_streams
 from sure_dist.errors import InputError, SureDistError
 
 # The module of each command, in the order that --help lists them.
@@ -28,6 +29,10 @@ _MEMORY_ADVICE = (
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        set_up_streams()
+        return super().main(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -47,7 +52,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SureDistError as error:
-            click.echo(f"Error: {error}", err=True)
+            echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except MemoryError as error:
             click.echo(f"Error: Out of memory. {error}".strip() + f"\n{_MEMORY_ADVICE}", err=True)

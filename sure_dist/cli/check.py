@@ -5,6 +5,8 @@ from contextlib import redirect_stdout
 
 import click
 
+from sure_dist.cli.output import echo
+
 
 @click.command("check")
 @click.argument("name", metavar="FILE.py:NAME")
@@ -20,6 +22,6 @@ def check(name: str, assignments: tuple[str, ...]) -> None:
 
     with redirect_stdout(sys.stderr):  # The user's code may print.
         report = checks.check(name, dict(map(parse_assignment, assignments)))
-    click.echo(report)
+    echo(report)
     if not report.passed:
         raise click.exceptions.Exit(1)

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from sure_dist.cli.output import echo
 from sure_dist.errors import InputError, SureDistError
 
 _PLOT_FORMATS = (".png", ".pdf", ".svg")
@@ -102,7 +103,7 @@ def estimate(data: Path, plot: Path | None, as_json: bool, **options: Any) -> No
     except InputError:
         _print_notes(table.notes)  # A wrong guess about the file may be the cause.
         raise
-    click.echo(result.to_json() if as_json else str(result))
+    echo(result.to_json() if as_json else str(result))
     _print_notes(result.notes)
     if plot is not None:
         try:
@@ -114,7 +115,7 @@ def estimate(data: Path, plot: Path | None, as_json: bool, **options: Any) -> No
 
 def _print_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        click.echo(f"Note: {note}", err=True)
+        echo(f"Note: {note}", err=True)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from sure_dist.cli.output import echo
 from sure_dist.errors import SureDistError
 
 
@@ -43,6 +44,6 @@ def replay(store: str, where: tuple[str, ...], replication: int, job: Path | Non
     if found.differing:
         raise SureDistError(f"The store has other values of {', '.join(found.differing)}.")
     if found.stored:
-        click.echo("Identical, bit for bit." if found.identical else "Equal to rounding.", err=True)
+        echo("Identical, bit for bit." if found.identical else "Equal to rounding.", err=True)
     else:
-        click.echo(f"It failed in the run: {found.failure}" if found.failure else "It is not stored yet.", err=True)
+        echo(f"It failed in the run: {found.failure}" if found.failure else "It is not stored yet.", err=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from sure_dist.analysis.wording import cap_lines
+from sure_dist.cli.output import echo
 
 if TYPE_CHECKING:
     from sure_dist.store.status import Status
@@ -31,7 +32,7 @@ def status(store: str, as_json: bool, watch: bool) -> None:
     while True:
         now = store_status(journal)
         if now != before:
-            click.echo(json.dumps(vars(now)) if as_json else "\n".join(status_lines(now)))
+            echo(json.dumps(vars(now)) if as_json else "\n".join(status_lines(now)))
         if not (watch and now.active):
             break
         before = now
@@ -48,7 +49,7 @@ def cancel(store: str) -> None:
     """Stop the job that is filling a store. What it has finished is kept."""
     from sure_dist import api
 
-    click.echo("Cancelled. Submitting again resumes." if api.cancel(store) else "No job is running there.")
+    echo("Cancelled. Submitting again resumes." if api.cancel(store) else "No job is running there.")
 
 
 def status_lines(now: "Status") -> list[str]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sure_dist.cli.output import echo
 from sure_dist.errors import InputError
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def summarize(
     click.echo(table(found, form, across=across), nl=False)
     there = summary.present(found)
     if quantities and (absent := [str(name) for name in found if name not in there]):
-        click.echo(f"Note: no line has a value of {', '.join(absent)}.", err=True)
+        echo(f"Note: no line has a value of {', '.join(absent)}.", err=True)
     end_with_status(store_status(journal))
 
 
@@ -75,6 +76,6 @@ def end_with_status(now: "Status") -> None:
     from sure_dist.cli.status import status_lines
 
     if now.state != "complete" or now.imprecise_cells:
-        click.echo("\n".join(status_lines(now)), err=True)
+        echo("\n".join(status_lines(now)), err=True)
     if now.state == "damaged":
         raise click.exceptions.Exit(1)

@@ -108,7 +108,8 @@ def test_control_characters_never_break_a_line():
     data = noise({"m": ['a\n"b",\r', "\x1b[31m"]})
     for form in ("table", "markdown", "latex"):
         assert all(line.isprintable() for line in table(data, form).split("\n"))
-    assert [line[0] for line in csv.reader(io.StringIO(table(data, "csv"), newline=""))] == ["m", *data["m"].values]
+    labels = [line[0] for line in csv.reader(io.StringIO(table(data, "csv"), newline=""))]
+    assert labels == ["m", data["m"].values[0], r"\u001b[31m"]
 
 
 @pytest.mark.parametrize("form", ["table", "markdown", "latex"])

@@ -13,6 +13,7 @@ from sure_dist.analysis.caveats import CAVEATS, Footnotes
 from sure_dist.analysis.formats.lines import Lines
 from sure_dist.analysis.results import label_text
 from sure_dist.analysis.summary import estimate_name
+from sure_dist.analysis.wording import without_escapes
 from sure_dist.numerics.strict_json import json_number
 
 
@@ -63,6 +64,7 @@ def _field(value: Any) -> str:
         return "" if math.isnan(value) else repr(value)
     if not isinstance(value, str):
         return label_text(value)
+    value = without_escapes(value)
     if value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r")):
         value = "'" + value
     return '"' + value.replace('"', '""') + '"' if set(value) & set(',;"\t\r\n') else value
@@ -71,4 +73,4 @@ def _field(value: Any) -> str:
 def _json(value: Any) -> str:
     if isinstance(value, float) and isinstance(value := json_number(value), float):
         return repr(value)  # As json.dumps would, in a fraction of its time.
-    return json.dumps(value, ensure_ascii=False)
+    return without_escapes(json.dumps(value, ensure_ascii=False))
