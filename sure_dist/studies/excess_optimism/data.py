@@ -11,7 +11,9 @@ import numpy as np
 
 from sure_dist.families.base import Family
 from sure_dist.numerics.arrays import Array, Integers
+from sure_dist.numerics.jit import kernel
 from sure_dist.numerics.keys import Key, stream_key
+from sure_dist.numerics.lanes import WIDTH, fma, load_first, splat, total
 from sure_dist.numerics.rows import row_dot, row_product
 from sure_dist.numerics.sampling import GAUSSIAN, normal_and_chi_square
 from sure_dist.studies.excess_optimism.model import Model
@@ -53,9 +55,7 @@ class Source:
     def test_error(self, replications: Integers, estimate: Array) -> Array:
         """The squared distance from ``estimate`` to an independent copy of the data, which paired cells share."""
         errors, outside = self._sample(self._test, replications)
-        errors += self.centre
-        errors -= estimate
-        return row_dot(errors, errors) + outside
+        return _squared_errors(self.centre, errors, np.ascontiguousarray(estimate)) + outside
 
     def residuals(self, replications: Integers, estimate: Array) -> Array:
         """The n differences between the data and ``estimate``."""
@@ -124,3 +124,20 @@ class Source:
 
     def _in_full(self, rows: Array) -> Array:
         return rows if self.family.basis_rows is None else row_product(rows, self.family.basis_rows)
+
+
+@kernel
+def _squared_errors(centre: Array, noise: Array, estimate: Array) -> Array:
+    """|centre + noise − estimate|² for each row, in one pass, since long rows do not stay in the cache."""
+    count, size = noise.shape
+    if estimate.shape != noise.shape or len(centre) != size:
+        raise ValueError("the estimates must have the shape of the noise")
+    out = np.empty(count)
+    for row in range(count):
+        sums = splat(0.0)
+        for at in range(0, size, WIDTH):
+            here, left = row * size + at, size - at
+            error = load_first(centre, at, left) - load_first(estimate, here, left) + load_first(noise, here, left)
+            sums = fma(error, error, sums)
+        out[row] = total(sums)
+    return out
