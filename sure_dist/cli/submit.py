@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,7 +62,8 @@ def submit(
             _show_forecast(forecast(job, out, workers), bool(job.precision))
             return
         goal = engine.submit(job, out, scheduler=scheduler, workers=workers, detach=detach, local=local)
-    store = shlex.quote(str(goal.journal.location))
+    store = str(goal.journal.location)
+    store = subprocess.list2cmdline([store]) if os.name == "nt" else shlex.quote(store)
     if detach:
         click.echo(f"The job is with the cluster. Follow it with: sure-dist status {store} --watch")
         return
