@@ -63,11 +63,13 @@ def record(files: Files, inputs: Inputs) -> None:
                 room -= found.size
 
 
-def record_listed(files: Files, patterns: Iterable[str]) -> None:
+def record_listed(files: Files, patterns: Iterable[str], job: Path | None = None) -> None:
     """Add the files that a job lists. A folder stands for all that it holds."""
     for pattern in patterns:
         for name in _matching(files, pattern):
             path = files.path(name)
+            if job and job.exists() and path.samefile(job):  # It changes whenever the study grows.
+                continue
             if not os.path.isabs(name) and path.stat().st_size <= MAX_FILE_BYTES:  # noqa: PTH117
                 files.sent[name] = read_file(path)
             if (found := fingerprint_at(path)) is None:
@@ -79,6 +81,12 @@ def record_listed(files: Files, patterns: Iterable[str]) -> None:
 def changed(files: Files, inputs: Inputs) -> list[str]:
     """Those of ``inputs`` that this machine has in another version. It need not have them all."""
     return [name for name, known in inputs.items() if known and _fingerprint_here(files, name) not in (known, None)]
+
+
+def removed(files: Files, inputs: Inputs) -> list[str]:
+    """Those of ``inputs`` that lay in the job's folder, and are gone. Any other may be on the workers alone."""
+    inside = [name for name in inputs if not name.startswith((MODULE, "/")) and name[1:2] != ":"]
+    return [name for name in inside if not files.path(name).exists()]
 
 
 def check_unchanged(files: Files, inputs: Inputs) -> None:

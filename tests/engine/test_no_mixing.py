@@ -70,6 +70,44 @@ def test_edits_to_anything_that_was_read_are_refused_but_comments_are_not(client
     assert not any(b"rng.choice" in (store / name).read_bytes() for name in contents(store))
 
 
+@pytest.mark.parametrize("reading", ["X = read()", "X = None"], ids=["on loading", "in a replication"])
+def test_a_copy_of_a_project_is_held_to_the_data_beside_its_job_folder(client, tmp_path, reading):
+    """The edited value is never drawn, so computing replications again cannot show it."""
+    source = f"read = lambda: open('../data/x').read()\n{reading}\n"
+    source += "def simulate(rng):\n    return {'u': rng.random() + int((X or read())[0])}"
+    write_files(tmp_path / "first", {"jobs/mine.py": source, "data/x": "12"})
+    run(job_in(tmp_path / "first/jobs", 5), tmp_path / "store", client)
+    copy = shutil.copytree(tmp_path / "first", tmp_path / "copy")
+    write_files(copy, {"data/x": "13"})
+    with pytest.raises(InputError, match=r"copy/data/x, which the results"):
+        run(job_in(copy / "jobs", 10), tmp_path / "store", client)
+    write_files(copy, {"data/x": "12"})
+    assert run(job_in(copy / "jobs", 10), tmp_path / "store", client)["u"].count() == 10
+
+
+def test_files_that_a_pattern_finds_may_not_come_or_go(client, tmp_path):
+    source = "import glob\nX = [open(name).read() for name in glob.glob('*.csv')]\n"
+    source += "def simulate(rng):\n    return {'u': rng.random()}"
+    folder = write_files(tmp_path / "job", {"mine.py": source, "a.csv": "1", "b.csv": "2"})
+    run(job_in(folder, 5), tmp_path / "store", client)
+    write_files(folder, {"c.csv": "3"})
+    with pytest.raises(InputError, match=r"reads c\.csv"):
+        run(job_in(folder, 5), tmp_path / "store", client)
+    for name in ("b.csv", "c.csv"):
+        (folder / name).unlink()
+    with pytest.raises(InputError, match=r"b\.csv has changed"):
+        run(job_in(folder, 5), tmp_path / "store", client)
+
+
+def test_new_cells_may_read_new_files_and_the_job_file_is_no_input(client, tmp_path):
+    source = "def simulate(rng, k):\n    return {'u': rng.random() + int(open(f'{k}.txt').read())}"
+    folder = write_files(tmp_path / "job", {"mine.py": source, "1.txt": "1", "2.txt": "2", "job.toml": "# One cell"})
+    run(job_in(folder, 5, {"k": [1]}, files=["*.toml"]), tmp_path / "store", client)
+    write_files(folder, {"job.toml": "# Another"})
+    (folder / "1.txt").unlink()
+    assert run(job_in(folder, 5, {"k": [2]}, files=["*.toml"]), tmp_path / "store", client)["u"].min() > 2
+
+
 def test_a_worker_without_the_folder_gets_what_a_trial_reads_and_what_is_listed(tmp_path):
     source = LATE.replace("    u =", "    open(f'{k}.txt').close()\n    u =")
     folder = write_files(tmp_path / "job", READ | {"mine.py": source, "1.txt": "", "2.txt": ""})

@@ -42,7 +42,7 @@ class Job:
         with about(str(path or "job")):
             self.settings = validated(document, overrides or {})
             with about("files"):
-                record_listed(self.files, self.settings["files"])
+                record_listed(self.files, self.settings["files"], path)
             with about("study"):
                 self.study = load_study(self.settings["study"], self.files, self.settings["methods"])
             self.sweep = Sweep(self.study, self.settings["sweep"], self.settings["exclude"])

@@ -10,7 +10,8 @@ from sure_dist.engine.jobs.plan import Plan, Work
 from sure_dist.errors import InputError, SureDistError
 from sure_dist.inputs.files import Files
 from sure_dist.plugins.identity import matches
-from sure_dist.plugins.inputs import changed, check_unchanged, merge, record
+from sure_dist.plugins.inputs import MODULE, Inputs, changed, check_unchanged, merge, record, removed
+from sure_dist.store.blocks import UNKNOWN_ORIGIN
 from sure_dist.store.journal import Journal
 from sure_dist.store.requests import Request, Requests
 
@@ -26,17 +27,41 @@ def with_stored_fingerprints(request: Request, files: Files, stored: Requests) -
     return replace(request, files=request.files | kept)
 
 
-def adopt_stored_inputs(files: Files, journal: Journal) -> None:
-    """Refuse a store whose values rest on other inputs than ``files`` has. Otherwise its inputs become the job's."""
-    stored = stored_inputs(journal)
-    relevant = {name: found for name, found in stored.items() if files.inputs.get(name, "") is not None}
-    differing = [name for name, found in relevant.items() if found and files.inputs.get(name, found) != found]
-    if names := differing or changed(files, relevant):
+def adopt_stored_inputs(files: Files, journal: Journal, has_every_cell: bool = False) -> None:
+    """Refuse a store whose values rest on other inputs than ``files`` has. Otherwise its inputs become the job's.
+
+    Unless the job has every cell of the store, the files that it lacks may be those of the other cells.
+    """
+    # A file outside the job's folder is named in full, so a copy of the project reads it under another name.
+    read = {(Path(name).name, found) for name, found in files.inputs.items() if found}
+    stored = {
+        name: found
+        for name, found in stored_inputs(journal).items()
+        if name in files.inputs or (Path(name).name, found) not in read
+    }
+    relevant = {name: found for name, found in stored.items() if found and files.inputs.get(name, "") is not None}
+    differing = [name for name, found in relevant.items() if files.inputs.get(name, found) != found]
+    if names := differing or changed(files, relevant) or (has_every_cell and removed(files, relevant)):
         raise InputError(
             f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} changed since the results in "
             f"{journal.location} were computed. Undo the change, or choose a new store with --out."
         )
+    refuse_new_inputs(files, journal, files.inputs)
     record(files, stored)
+
+
+def refuse_new_inputs(files: Files, journal: Journal, read: Inputs) -> None:
+    """Refuse if the same code, doing again what it did for the stored values, has ``read`` other data than then."""
+    recorded = journal.origins and UNKNOWN_ORIGIN not in journal.origins
+    if not recorded or files.contents.keys() - journal.requests.files.keys():
+        return
+    stored = stored_inputs(journal)
+    known, excused = {None, *stored.values()}, {*stored, *files.listed}
+    if names := [name for name in read.keys() - excused if read[name] not in known and not name.startswith(MODULE)]:
+        raise InputError(
+            f"Your code reads {', '.join(sorted(names))}, which the results in {journal.location} were not computed "
+            "from. Undo the change, or choose a new store with --out."
+        )
 
 
 def stored_inputs(journal: Journal) -> dict[str, str | None]:

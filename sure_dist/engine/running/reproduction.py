@@ -8,7 +8,7 @@ import numpy as np
 from sure_dist.engine.jobs.plan import Order, varied
 from sure_dist.engine.running.agreement import Values, disagreements, flips_allowed, on_other_processor, tolerance_for
 from sure_dist.engine.running.cluster import Cluster
-from sure_dist.engine.running.inputs import accept_inputs
+from sure_dist.engine.running.inputs import accept_inputs, refuse_new_inputs
 from sure_dist.engine.running.stopping import Goal
 from sure_dist.engine.running.stored import files_of, stored_order
 from sure_dist.engine.running.tasks import Recomputed, recompute
@@ -43,6 +43,8 @@ def check_reproduction(goal: Goal, cluster: Cluster, meanwhile: Callable[[], Non
             order = orders.pop(cell)
             if now is None:
                 raise SureDistError(f"Workers keep dying on the cell {order.axis_values}. Give them more memory.")
+            first_seen = {name: found for name, found in now.origin.inputs.items() if name not in files.inputs}
+            refuse_new_inputs(files, goal.journal, first_seen)
             accept_inputs(files, known, now.origin.inputs)
             if now.values or cell in ours:  # A cell of an earlier job may need a file that is gone.
                 comparisons.append(_compare(goal, cell, order, now))

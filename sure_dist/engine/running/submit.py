@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sure_dist.engine.jobs.job import Job
 from sure_dist.engine.jobs.plan import Span
 from sure_dist.engine.jobs.settings import about
@@ -47,7 +49,8 @@ def open_goal(job: Job, out: str | os.PathLike[str] | None) -> Goal:
         plan = replace(plan, work=work, request=replace(request, folder=folder.as_posix()))
     with about(str(job.path or "job")):
         journal = Journal(location, plan.request)
-        adopt_stored_inputs(plan.work.files, journal)
+        cells = journal.grid.cells_of(plan.request)[np.flatnonzero(plan.request.wanted)]
+        adopt_stored_inputs(plan.work.files, journal, has_every_cell=journal.entries.keys() <= set(cells.tolist()))
         replicated = any(
             each.variables and each.stop > 1 for head in journal.headers.values() for each in head.segments
         )
