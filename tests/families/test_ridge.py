@@ -1,9 +1,13 @@
+import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import mpmath
 import numpy as np
 import pytest
+from scipy.linalg.lapack import dgejsv
 from scipy.optimize import brentq, differential_evolution
+from threadpoolctl import threadpool_limits
 
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.base import Problem
@@ -11,6 +15,7 @@ from sure_dist.families.design import Design
 from sure_dist.families.ridge import Ridge
 from sure_dist.families.ridge.curve import MAX_THIRD_DERIVATIVE, Spectrum
 from sure_dist.families.ridge.grid import CORNER, make_grid
+from sure_dist.families.ridge.jacobi import jacobi_svd
 from sure_dist.families.ridge.pooling import Pooling
 from sure_dist.families.ridge.search import Search
 from sure_dist.numerics.lanes import WIDTH
@@ -201,6 +206,28 @@ def test_singular_values_are_accurate_whatever_the_units_of_the_columns(n):
     family = make_family("ridge", n, x)
     np.testing.assert_allclose(family.singular_values, np.array(values.tolist(), dtype=float).ravel(), rtol=1e-10)
     np.testing.assert_allclose(np.abs(family.basis), np.abs(np.array(left.tolist(), dtype=float)), atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (2, 2), (3, 200), (40, 41), (150, 150)])
+def test_the_jacobi_svd_is_scipys_and_leaves_its_matrix_alone(shape):
+    x = np.random.default_rng(5).standard_normal(shape) * np.geomspace(1e-9, 1e9, shape[1])
+    left, values = jacobi_svd(x)
+    expected, _, vectors, scales, _, _ = dgejsv(x.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+    np.testing.assert_allclose(values, expected * scales[0] / scales[1], rtol=1e-12)
+    np.testing.assert_allclose(left, vectors, atol=1e-12)
+
+
+def test_other_threads_run_while_an_ill_conditioned_design_is_factorised():
+    """A worker's heartbeat is one of them. The shares are of processor time, so they do not depend on speed."""
+    x = np.random.default_rng(6).standard_normal((500, 500)) * np.geomspace(1, 1e6, 500)
+    jacobi_svd(np.eye(2))
+    seen = [time.process_time()]
+    with ThreadPoolExecutor(1) as pool, threadpool_limits(1):
+        result = pool.submit(jacobi_svd, x)
+        while not result.done():
+            time.sleep(0.001)
+            seen.append(time.process_time())
+    assert np.diff([*seen, time.process_time()]).max() < (time.process_time() - seen[0]) / 2
 
 
 def test_scales_past_the_limit_are_refused():

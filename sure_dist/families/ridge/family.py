@@ -8,6 +8,7 @@ import numpy as np
 from sure_dist.errors import InputError, ParameterError
 from sure_dist.families.base import Drawn, Family, Fit, Problem, Tiles
 from sure_dist.families.design import fixed_basis
+from sure_dist.families.ridge.jacobi import jacobi_svd
 from sure_dist.families.ridge.search import Search
 from sure_dist.families.shrinkage import Shrinkage
 from sure_dist.families.tiles import drawn, report
@@ -110,11 +111,7 @@ class Ridge(DiagonalShrinkage):
             return None, design.column_norms
         left, values, _ = np.linalg.svd(design.coordinates, full_matrices=False)
         if values[0] > _ORDINARY_CONDITION * values[-1]:
-            from scipy.linalg.lapack import dgejsv
-
-            # Jacobi's method with full pivoting is accurate whatever the units of the columns.
-            values, _, left, scales, _, _ = dgejsv(design.coordinates.T, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
-            values = values * (scales[0] / scales[1])
+            left, values = jacobi_svd(design.coordinates)
         return fixed_basis(left, (np.flatnonzero(values[1:] < (1 - _TIE) * values[:-1]) + 1).tolist()), values
 
     @cached_property
