@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 from sure_dist import Job
-from sure_dist.engine.jobs.plan import Span
+from sure_dist.engine.jobs.plan import Order, Span
 from sure_dist.engine.running import progress, sizing
 from sure_dist.engine.running.sizing import Backlog
+from sure_dist.engine.running.tasks import slices
 from tests.stores import ROOT
 
 clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
@@ -111,3 +112,11 @@ def test_compiling_is_said_only_when_true(capsys, compiling):
     shown, clock.now = progress.Progress(), 60
     shown.show(float, lambda: compiling)
     assert ("compil" in capsys.readouterr().err) == compiling
+
+
+@pytest.mark.parametrize("start", [0, 20, 5000])
+def test_users_code_is_timed_on_one_replication_wherever_its_span_starts(start):
+    """The pilot's guess is a millisecond, and a task can stop only between slices."""
+    order = Order(Span(0, start, start + 20), {}, {}, seconds_each=1e-3)
+    simulator, work = SimpleNamespace(run=lambda *_: None), SimpleNamespace(has_user_code=True, timeout=None)
+    assert next(slices(simulator, order, work))[0] == start + 1

@@ -171,7 +171,7 @@ def slices(simulator: Simulator | IsolatedSimulator, order: Order, work: Work) -
     _, start, end = order.span
     seconds_each, suspect_until, grain = order.seconds_each, 0, order.grain
     aim = min(_SLICE_SECONDS, (work.timeout or math.inf) / 4)
-    most = SEGMENT_LENGTH if not work.has_user_code else max(1, start)  # Untried code may be far slower than guessed.
+    most = 1 if work.has_user_code else SEGMENT_LENGTH  # Users' code may be far slower than guessed.
     while start < end:
         count = 1 if start < suspect_until else int(min(aim / seconds_each, most, SEGMENT_LENGTH))
         stop = min(end, batch_boundary(start, count, grain))
