@@ -157,6 +157,35 @@ def test_a_run_that_is_suspended_for_longer_than_any_timeout_goes_on(processes, 
     assert_complete("store", gated)
 
 
+WAITING = """
+import os, pathlib, time
+def f(rng):
+    pathlib.Path(f"{os.getpid()}.began").touch()
+    while os.path.exists("gate"):
+        time.sleep(0.05)
+    return {"x": rng.random()}
+"""
+
+
+def test_a_machine_that_sleeps_twice_during_the_same_tasks_goes_on(processes):
+    """On waking, the scheduler may take every worker for frozen."""
+    Path("gate").touch()
+    Path("waiting.py").write_text(WAITING)
+    Path("job.toml").write_text('study = "waiting.py:f"\nreplications = 20')
+    submit = processes.command("submit", "job.toml", "--out", "store", "--workers", 2)
+    for began in (2, 4):
+        wait_for(lambda: len(list(Path().glob("*.began"))) >= began)  # noqa: B023
+        workers = local_workers(submit.pid)
+        scheduler = workers[0].parent().parent()
+        for process in (scheduler, *workers):
+            process.suspend()
+        time.sleep(8)
+        scheduler.resume()
+        wait_for(lambda: not any(worker.is_running() for worker in workers))  # noqa: B023
+    Path("gate").unlink()
+    assert_ended(finish(submit), 0)
+
+
 def test_a_frozen_scheduler_gives_a_message_and_can_be_interrupted(processes):
     Path("gate").touch()
     scheduler = processes.cluster(1)
@@ -221,7 +250,7 @@ def test_code_that_crashes_or_hangs_is_recorded_and_harms_no_worker(processes, c
 def test_a_cell_that_takes_every_worker_down_stops_the_run(processes):
     Path("fatal.py").write_text(f"import psutil, time\ndef f(rng):\n    {KILL_WORKER}\n    time.sleep(60)")
     Path("job.toml").write_text('study = "fatal.py:f"')
-    assert_ended(processes.run("submit", "job.toml", "--out", "store", "--workers", 1), 1, "Workers keep dying")
+    assert_ended(processes.run("submit", "job.toml", "--out", "store", "--workers", 1), 1, "Workers keep dying,")
     assert sure_dist.status("store").state == "failed"
 
 

@@ -146,8 +146,9 @@ class Driver:
         self._result_due = time.monotonic() + 3 * task.seconds
         self._kills = 0 if receipt else self._kills + 1
         if self._kills >= _MOST_KILLS:
+            cell = task.orders[0].axis_values
             raise SureDistError(
-                f"Workers keep dying on the cell {task.orders[0].axis_values}, most likely for lack of memory. "
+                f"Workers keep dying{f' on the cell {cell}' if cell else ''}, most likely for lack of memory. "
                 "Give them more, or use fewer of them (--workers); submitting again resumes."
             )
         self._backlog.finish(task, [outcome.stop for outcome in receipt.outcomes] if receipt else [])

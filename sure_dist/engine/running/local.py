@@ -20,10 +20,9 @@ from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.isolation.processes import become_child, end, spawn
 from sure_dist.errors import SureDistError
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     # The scheduler looks this often, so it notices a frozen worker in up to twice the time.
     "distributed.scheduler.worker-ttl": "7s",
-    "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.no-workers-timeout": None,
     # TLS does not cover HTTP, and Dask always listens for it.
