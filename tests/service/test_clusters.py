@@ -168,3 +168,10 @@ def test_modules_and_data_reach_a_worker_with_no_shared_disk(processes):
     result = processes.run("submit", "laptop/job.toml", "--out", "laptop/store", "--scheduler", scheduler.address)
     assert_ended(result, 0, "Sending to the workers: mine.py, helper.py, data/1, data/2\n")
     assert opened("laptop/store")["x"].values.tolist() == [[10] * 9, [20] * 9]
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_large_input_file_travels_without_a_warning_from_dask(tmp_path, client):
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(100_000, 15)))
+    sweep = {"family": "shrinkage", "design_file": str(tmp_path / "x.npy"), "signal": "zero"}
+    assert run({"replications": 2, "sweep": sweep}, tmp_path / "store", client)["edf"].count() == 2

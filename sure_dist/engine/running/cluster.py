@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
+import dask
+
 from sure_dist.engine.interrupts import uninterrupted
 from sure_dist.engine.jobs.plan import Work
 from sure_dist.engine.jobs.versions import PACKAGES, check_cluster
@@ -136,7 +138,9 @@ class Cluster:
         if self._job is None:
             content = pickle.dumps(self.work)
             large = len(content) > _INLINE_BYTES
-            self._job = self.client.submit(pickle.loads, content, pure=False) if large else _unpickled(content)
+            # Dask's advice, to load large inputs on the workers, would need a shared disk.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+                self._job = self.client.submit(pickle.loads, content, pure=False) if large else _unpickled(content)
         return self._job
 
     def _look(self) -> None:
