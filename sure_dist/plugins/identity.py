@@ -9,7 +9,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any, NamedTuple
 
-_NO_MEANING = {"ctx", "kind", "type_comment", "type_ignores"}
+_NO_MEANING = {"ctx", "is_lazy", "kind", "type_comment", "type_ignores"}
 
 
 class Stamp(NamedTuple):
