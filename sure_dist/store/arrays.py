@@ -85,6 +85,11 @@ def arrays_are_current(journal: Journal) -> bool:
     return Seal.read(journal.location).journal == _fingerprint(journal)
 
 
+def has_attributes(location: Location) -> bool:
+    """When a user adds a variable, xarray replaces the view's attributes with those of the Dataset that it writes."""
+    return "format_version" in _node(location.read(METADATA)).get("attributes", {})
+
+
 def damaged_arrays(journal: Journal) -> list[str]:
     """The files of the view that are no longer as they were written.
 

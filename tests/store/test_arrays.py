@@ -125,6 +125,14 @@ def test_a_job_that_an_added_variable_would_not_fit_is_refused_untouched(store, 
     assert_same_values(grow(store, client, **change), opened(store))
 
 
+def test_submitting_again_restores_the_attributes_that_xarray_replaced(store, client):
+    attributes = opened(store).attrs
+    xr.Dataset({"mine": 7.0}).to_zarr(store, mode="a")
+    assert "exact" not in opened(store).attrs
+    grow(store, client)
+    assert (opened(store).attrs, opened(store)["mine"]) == (attributes, 7)
+
+
 def test_a_new_result_does_not_overwrite_an_added_variable_of_its_name(tmp_path):
     arrays.write_arrays(made_up_store(tmp_path, [3], patchy))
     xr.Dataset({"x1": 7.0}).to_zarr(tmp_path, mode="a")

@@ -29,7 +29,7 @@ from sure_dist.engine.running.reproduction import check_reproduction
 from sure_dist.engine.running.stopping import Goal
 from sure_dist.errors import InputError
 from sure_dist.store import blocks, requests
-from sure_dist.store.arrays import added_metadata, remove_arrays
+from sure_dist.store.arrays import added_metadata, has_attributes, remove_arrays
 from sure_dist.store.journal import Journal
 from sure_dist.store.lease import Heartbeat
 from sure_dist.store.location import Location, StorageError
@@ -87,7 +87,7 @@ def submit(
     missing = goal.skip_ahead()
     if not missing and journal.wants(goal.request):
         journal.ask_for(goal.request)  # This writes nothing, and drops what we only supposed it to want.
-        if store_status(journal).state == "complete":
+        if store_status(journal).state == "complete" and has_attributes(location):
             return goal
     _check_room(goal, missing)
     added_metadata(journal)  # Refuses a job whose arrays would not fit the user's own.
