@@ -118,9 +118,9 @@ def begin(project):
 
     def submit(store):
         project.client("submit", "jobs/gated.toml", "--out", f"results/{store}", "--detach")
-        waiting = eventually(lambda: next(project.results.glob("waiting-*"), None)).name.removeprefix("waiting-")
-        (worker,) = [container for container in project.containers("worker") if container.startswith(waiting)]
-        return worker
+        # The client leaves its mark too, as it tries the study to find what to send.
+        marks = {worker: project.results / f"waiting-{worker[:12]}" for worker in project.containers("worker")}
+        return eventually(lambda: next((worker for worker, mark in marks.items() if mark.exists()), None))
 
     return submit
 
