@@ -264,7 +264,6 @@ def test_a_study_that_seeds_itself_stores_nothing_unless_it_runs_once(client, tm
 
 @pytest.mark.slow
 def test_joblib_calls_a_function_of_the_study(client, tmp_path):
-    pytest.importorskip("joblib")
     source = """
 from joblib import Parallel, delayed
 from helper import square
