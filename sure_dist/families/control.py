@@ -16,9 +16,9 @@ from sure_dist.numerics.rows import row_dot, row_sums
 from sure_dist.numerics.sampling import GAUSSIAN
 
 _MOST_VALUES = 2**22  # In an array of probes.
-_RANKS = (8, 64, 512)
+_RANKS = (8, 32, 128, 512)
 _NEGLIGIBLE = 0.02  # A squared error of m + AZ this small adds next to nothing to the variance of edf.
-_WORTHWHILE = 0.75  # A higher rank must cut that error to this share.
+_WORTHWHILE = 0.75  # A further rule must cut that error to this share.
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,9 @@ def linearise(estimator: Callable[[Array], Array], centre: Array) -> LinearRule:
 
     def probe(pairs: int, part: int) -> tuple[Array, Array, Array]:
         """The noise of each pair that works, the mean of its two estimates, and half of their difference."""
-        noise = balanced_noise(GAUSSIAN, stream_key("control", part), max(1, min(pairs, _MOST_VALUES // size)), size)
+        key, pairs = stream_key("control", part), max(1, min(pairs, _MOST_VALUES // size))
+        # Only the first probe, which gives the means, gains enough from balancing to pay for it.
+        noise = GAUSSIAN.draw(key, np.arange(pairs), size) if part else balanced_noise(GAUSSIAN, key, pairs, size)
         up, down = estimator(centre + noise), estimator(centre - noise)
         works = np.isfinite(up + down).all(axis=1)
         return noise[works], (up + down)[works] / 2, (up - down)[works] / 2
@@ -82,11 +84,11 @@ def linearise(estimator: Callable[[Array], Array], centre: Array) -> LinearRule:
         if error(best) <= _NEGLIGIBLE:
             break
         noise, _, moves = probe(4 * rank + 32, 2)
-        if len(noise) > rank:
-            # A regression is of low rank as it stands. Shrinkage towards one is so only once its diagonal is taken out.
-            starts = np.zeros(size), _slopes(noise, moves)
-            found = min((_with_directions(best.means, start, noise, moves, rank) for start in starts), key=error)
-            best = found if error(found) < _WORTHWHILE * error(best) else best
+        # A regression is of low rank as it stands. Shrinkage towards one is so only once its diagonal is taken out.
+        for start in (np.zeros(size), _slopes(noise, moves)) if len(noise) > rank else ():
+            if error(best) > _NEGLIGIBLE:
+                found = _with_directions(best.means, start, noise, moves, rank)
+                best = found if error(found) < _WORTHWHILE * error(best) else best
     return best
 
 
@@ -126,8 +128,8 @@ def _mixes_values(estimator: Callable[[Array], Array], centre: Array) -> bool:
 def _with_directions(means: Array, diagonal: Array, noise: Array, moves: Array, rank: int) -> LinearRule:
     """Fit what ``diagonal`` leaves of the ``moves`` by a symmetric matrix, along at most ``rank`` directions."""
     rest = moves - diagonal * noise
-    _, lengths, axes = np.linalg.svd(rest[: 2 * rank], full_matrices=False)
-    axes = axes[:rank][lengths[:rank] > 1e-3].T  # The others would be set by rounding.
+    axes, lengths, _ = np.linalg.svd(rest[: rank + 8].T, full_matrices=False)
+    axes = axes[:, :rank][:, lengths[:rank] > 1e-3]  # The others would be set by rounding.
     matrix = np.linalg.lstsq(noise @ axes, rest @ axes)[0]
     eigenvalues, turn = np.linalg.eigh((matrix + matrix.T) / 2)
     return LinearRule(means, diagonal[None], axes @ turn, eigenvalues[None])
