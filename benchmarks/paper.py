@@ -27,7 +27,7 @@ def rows() -> Iterator[Row]:
         no_kernels = os.environ | {"NUMBA_CACHE_DIR": str(next(stores))}
         yield Row("quickstart, first use", submit(QUICKSTART, env=no_kernels), "s", 20, at_most=True)
         submit(PAPER, "replications=20", 'signal=["zero", "constant"]')  # Compiles what the rows below need.
-        yield Row("quickstart, compiled", submit(QUICKSTART), "s", 5, at_most=True)
+        yield Row("quickstart, compiled", submit(QUICKSTART), "s", 3, at_most=True)
 
         finished = next(stores)
         theirs, wall = baseline.core_seconds(), submit(PAPER, out=finished)
