@@ -222,7 +222,7 @@ def test_with_nowhere_to_keep_kernels_a_run_can_be_stopped_while_compiling_and_s
     Path("file").touch()  # Even root cannot make a folder below it.
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(Path("file/home").absolute()))
     submit = processes.command(*SUBMIT_BUSY, environment=nowhere)
-    wait_for(Path("store/zarr.json").exists)
+    wait_for(lambda: any(Path("store").glob("sure-dist-journal/requests-copy/0*.json")))
     time.sleep(1)
     assert not blocks("store")
     submit.terminate()
